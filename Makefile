@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+KERNELS := $(shell grep -rlE '^@(kernel|inlined|intrinsic)' --include='*.py' core producers consumers)
+
+.PHONY: install demo test lint bench
+
+install: .venv/installed .venv/kernels
+
+.venv/installed: pyproject.toml
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+# numba does not notice that a kernel's callee in another file has changed.
+.venv/kernels: $(KERNELS) | .venv/installed
+	find core producers consumers -name '*.nb[ci]' -delete
+	touch $@
+
+demo: install
+	$(BIN)/streamgrad demo
+
+test: install
+	$(BIN)/pytest
+
+# mypy cannot follow the folder mapping, so it checks a copy laid out as the wheel is.
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/typed && mkdir -p build/typed
+	cp -R core build/typed/streamgrad
+	cp -R producers consumers schemas build/typed/streamgrad
+	$(BIN)/mypy build/typed/streamgrad
+
+bench: install
+	$(BIN)/python -m pip install --quiet --editable '.[bench]'
+	$(BIN)/python -m benchmarks.speed

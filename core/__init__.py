@@ -1,0 +1,1 @@
+"""Online machine learning on Kafka."""

@@ -1,0 +1,1 @@
+"""The one definition of how a value becomes a feature."""

@@ -1,0 +1,1 @@
+"""The protocol's ports on real Kafka, and a local broker."""

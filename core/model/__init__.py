@@ -1,0 +1,1 @@
+"""The weights: how they learn, merge and are stored."""

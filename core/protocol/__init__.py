@@ -1,0 +1,1 @@
+"""What workers and reducers say and decide. Nothing here opens a socket or reads a clock."""
