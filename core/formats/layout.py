@@ -1,0 +1,153 @@
+"""Finding the delimiter, the header and the first row of a delimited file."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice, pairwise
+
+from streamgrad.config import Files
+from streamgrad.errors import ConfigError, DataError
+from streamgrad.formats.wanted import fold
+
+DELIMITERS = "\t;,|"  # ties go to the earlier: commas also turn up inside values
+ROWS_EXAMINED = 100
+MAX_ROWS_ABOVE_HEADER = 30
+
+_VALUE = re.compile(r"[-+]?[.,]?\d[-+\d.,:/ ]*(?:[eE][-+]?\d+|T\d\d:\S+)?")
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    columns: Sequence[str]
+    data_start: int  # a byte offset
+
+
+@dataclass(frozen=True)
+class _Row:
+    cells: list[str]
+    start: int
+    end: int
+
+    @property
+    def filled(self) -> int:
+        """The first cell is not counted: a title fills it, and an index leaves it unnamed."""
+        return sum(map(bool, self.cells[1:]))
+
+    @property
+    def values(self) -> list[str]:
+        """The cells that hold a number or a date, and so cannot be names."""
+        found = [cell for cell in self.cells if _VALUE.fullmatch(cell)]
+        whole = [int(cell) for cell in found if cell.isdecimal() and len(cell) < 5]
+        counts_up = len(whole) == len(found) > 2 and all(b == a + 1 for a, b in pairwise(whole))
+        return [] if counts_up and len(found) < len(self.cells) else found
+
+
+def find_layout(name: str, head: bytes, options: Files, fields: Collection[str]) -> Layout:
+    """Work out the layout from a file's first bytes."""
+    start, delimiters = 0, DELIMITERS
+    if declared := re.match(rb'"?sep=([ -~\t])"?[,;\t]*[\r\n]', head, re.IGNORECASE):
+        start, delimiters = declared.end(), declared[1].decode()
+    if options.delimiter is not None:
+        delimiters = "\t" if options.delimiter == r"\t" else options.delimiter
+    if len(delimiters) != 1 and options.delimiter is not None:
+        raise ConfigError(f'files.delimiter is "{delimiters}"; use one character, such as ";"')
+    if not delimiters.isascii() or set(delimiters) & set('"\r\n\0'):
+        raise ConfigError(f"files.delimiter cannot be {delimiters!r}; use an ASCII separator")
+
+    tables = {mark: list(islice(_rows(head, start, mark), ROWS_EXAMINED)) for mark in delimiters}
+    wanted = {fold(field) for field in fields}
+
+    def fit(mark: str) -> tuple[int, int]:
+        rows = tables[mark]
+        width = len(options.names) or _usual_width(rows)
+        named = max((_named(row, wanted) for row in rows[:MAX_ROWS_ABOVE_HEADER]), default=0)
+        return named, sum(len(row.cells) == width > 1 or _fits(row, width) > 1 for row in rows)
+
+    delimiter = max(delimiters, key=fit)
+    rows = tables[delimiter]
+    if not rows:
+        raise DataError(f"{name} is empty")
+    if options.names:
+        columns, data_start = list(options.names), _first_data(rows, options.names)
+    else:
+        header = _header(name, rows, wanted)
+        columns, data_start = list(header.cells), header.end
+
+    # Some programs end every row with a delimiter, but not the header; others do the reverse.
+    body = [row for row in rows if row.start >= data_start]
+    width = _usual_width(body)
+    if body and width > len(columns) and all(_fits(row, len(columns)) for row in body):
+        columns += [""] * (width - len(columns))
+    elif body and not any(columns[width:]):
+        del columns[width:]
+    return Layout(delimiter, columns, data_start)
+
+
+def _rows(head: bytes, start: int, delimiter: str) -> Iterator[_Row]:
+    end = start
+
+    def lines() -> Iterator[str]:
+        nonlocal end
+        for line in re.compile(rb"[^\r\n]*(?:\r\n?|\n|\Z)").finditer(head, end):
+            end = line.end()
+            yield line[0].decode(errors="replace")
+
+    # A cell too long for the csv module ends the look ahead; pyarrow will still read it.
+    with suppress(csv.Error):
+        for cells in csv.reader(lines(), delimiter=delimiter, skipinitialspace=True):
+            row = _Row([cell.strip() for cell in cells], start, end)
+            start = end
+            if any(row.cells):
+                yield row
+
+
+def _usual_width(rows: Sequence[_Row]) -> int:
+    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+    return max(widths, key=widths.__getitem__, default=1)
+
+
+def _fits(row: _Row, width: int) -> int:
+    """`width` if the row has that many cells, leaving aside empty ones at its end; else 0."""
+    return width if len(row.cells) >= width and not any(row.cells[width:]) else 0
+
+
+def _named(row: _Row, wanted: set[str]) -> int:
+    return len(wanted.intersection(map(fold, row.cells)))
+
+
+def _first_data(rows: Sequence[_Row], names: Sequence[str]) -> int:
+    """Pass over titles, and over a header that repeats the names given."""
+    for row in rows[:MAX_ROWS_ABOVE_HEADER]:
+        if list(map(fold, row.cells)) == list(map(fold, names)):
+            return row.end
+        if len(row.cells) > 1 or len(names) == 1:
+            return row.start
+    return rows[0].start
+
+
+def _header(name: str, rows: Sequence[_Row], wanted: set[str]) -> _Row:
+    width = _usual_width(rows)
+    top = rows[:MAX_ROWS_ABOVE_HEADER]
+    best_named = max(top, key=lambda row: _named(row, wanted))
+    if _named(best_named, wanted) > len(wanted) / 2:
+        return best_named
+
+    # The header is the fullest row of names that comes before any row as full of values.
+    header, fullest = None, -1
+    for row in top:
+        if row.filled > fullest and not row.values:
+            header = row
+        elif header is not None and header.filled >= max(row.filled, width // 2, 1):
+            break
+        fullest = max(fullest, row.filled)
+    if header is None or header.filled == 0 < width - 1:
+        value = next((row.values[0] for row in top if row.values), top[0].cells[0])
+        raise DataError(
+            f'{name} seems to have no header: it starts with values such as "{value[:40]}"; '
+            f"name its {width} columns with names = [...] under [files]"
+        )
+    return header

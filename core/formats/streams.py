@@ -1,0 +1,139 @@
+"""Paths, globs and standard input, opened as streams of decompressed bytes."""
+
+import functools
+import glob
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import BinaryIO
+
+from streamgrad.errors import DataError, near_match
+
+STDIN = "-"
+CHUNK_BYTES = 2 << 20
+MAX_ROW_BYTES = 16 << 20
+
+_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+
+
+class Stream:
+    """Bytes that can be looked at before they are read, even from a pipe."""
+
+    closed = False  # pyarrow asks
+
+    def __init__(self, name: str, read: Callable[[int], bytes], file: BinaryIO | None) -> None:
+        self.name = name
+        self.file = file  # set where the bytes are those of a seekable file
+        self.bytes_read = 0
+        self._read = read
+        self._ahead = b""
+
+    def peek(self, size: int) -> bytes:
+        if len(self._ahead) < size:
+            self._ahead += self._read(size - len(self._ahead))
+        return self._ahead[:size]
+
+    def read(self, size: int) -> bytes:
+        """Read `size` bytes, or fewer at the end."""
+        data = self.peek(size)
+        self._ahead = self._ahead[size:]
+        self.bytes_read += len(data)
+        return data
+
+    def close(self) -> None:
+        self.closed = True
+
+
+def expand_paths(paths: Sequence[str]) -> list[str]:
+    """Expand globs, and check every path now rather than hours into a run."""
+    if not paths:
+        raise DataError("no data file is named; give a path, a glob, or - for standard input")
+    found = []
+    for path in map(os.fspath, paths):
+        if path != STDIN and os.path.isdir(path):
+            example = os.path.join(path, "*.csv")
+            raise DataError(f"{path} is a folder; name its files with a glob such as '{example}'")
+        if path == STDIN or os.path.exists(path):
+            found.append(path)
+        elif matches := sorted(filter(os.path.isfile, glob.glob(path, recursive=True))):
+            found += matches
+        elif glob.escape(path) != path:
+            raise DataError(f"no file matches {path}")
+        else:
+            folder, name = os.path.split(path)
+            beside = glob.glob("*", root_dir=folder or None)
+            raise DataError(f"{path}: no such file{near_match(name, beside)}")
+    return found
+
+
+@contextmanager
+def open_stream(path: str, *, sampling: bool = False) -> Iterator[tuple[Stream, Stream]]:
+    """Open a path, and give its bytes as stored and as decompressed.
+
+    What is read from standard input while `sampling` is kept, for the next reader to see too.
+    """
+    import pyarrow as pa
+
+    with ExitStack() as stack:
+        if path == STDIN:
+            stored = Stream("standard input", _stdin_reader(sampling), None)
+        else:
+            try:
+                file = stack.enter_context(open(path, "rb"))
+            except OSError as error:
+                raise DataError(f"cannot read {path}: {error.strerror}") from None
+            read = _reporting(file.read, f"cannot read {path}")
+            stored = Stream(path, read, file if file.seekable() else None)
+        content = stored
+        for magic, codec in _CODECS.items():
+            if stored.peek(len(magic)) == magic:
+                inflater = stack.enter_context(pa.CompressedInputStream(stored, codec))
+                read = _reporting(inflater.read, f"{stored.name} is cut short or corrupt {codec}")
+                content = Stream(stored.name, read, None)
+                break
+        yield stored, content
+
+
+def check_utf8(data: bytes, name: str, lines_before: int) -> None:
+    if data.isascii():
+        return
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        line = lines_before + data.count(b"\n", 0, error.start) + 1
+        raise DataError(
+            f"{name}, line {line:,}: byte 0x{data[error.start]:02x} is not UTF-8 text; "
+            "save the file as UTF-8"
+        ) from None
+
+
+def _reporting(read: Callable[[int], bytes], fault: str) -> Callable[[int], bytes]:
+    def read_or_report(size: int) -> bytes:
+        try:
+            return read(size)
+        except OSError as error:
+            raise DataError(f"{fault}: {error.strerror or error}") from None
+
+    return read_or_report
+
+
+@functools.lru_cache(maxsize=1)
+def _sampled_bytes(pipe: BinaryIO) -> bytearray:
+    return bytearray()
+
+
+def _stdin_reader(sampling: bool) -> Callable[[int], bytes]:
+    pipe = sys.stdin.buffer
+    sampled = _sampled_bytes(pipe)
+    replay = bytearray(sampled) if sampling else sampled
+
+    def read(size: int) -> bytes:
+        again = bytes(replay[:size])
+        del replay[:size]
+        fresh = pipe.read(size - len(again))
+        if sampling:
+            sampled.extend(fresh)
+        return again + fresh
+
+    return read
