@@ -3,12 +3,14 @@ import io
 import json
 import subprocess
 import sys
+import zlib
 from datetime import datetime
 
 import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from fastavro import _write_py
 
 from streamgrad.config import Files
 from streamgrad.errors import ConfigError, DataError
@@ -264,6 +266,19 @@ def test_avro_gives_bare_datums_and_the_writers_schema(save, codec):
     assert batch.events.schema == SCHEMA
     assert batch.events.payloads[:3] == [b"\x00", b"\x02", b"\x04"]
     assert sample_events([path], Files()) == [{"id": n} for n in range(500)]
+
+
+@pytest.mark.parametrize("codec", ["snappy", "zstandard"])
+def test_avro_codecs_need_no_further_package(save, monkeypatch, codec):
+    def write_block(encoder, block, level):
+        packed = pa.compress(block, codec.replace("zstandard", "zstd"), asbytes=True)
+        encoder.write_bytes(packed + (zlib.crc32(block).to_bytes(4) if codec == "snappy" else b""))
+
+    monkeypatch.setitem(_write_py.BLOCK_WRITERS, codec, write_block)
+    sink = io.BytesIO()
+    events = [{"id": n} for n in range(500)]
+    _write_py.writer(sink, SCHEMA, events, codec)
+    assert sample_events([save(sink.getvalue())], Files()) == events
 
 
 def test_parquet_keeps_its_types_and_nesting(save):

@@ -19,7 +19,7 @@ from streamgrad.formats.dates import ISO_TIME, LocalDate, parse_local_date
 
 VALUES_JUDGED = 200
 SHARE_THAT_MUST_FIT = 0.8
-MISSING = frozenset({"", "na", "n/a", "nan", "null", "none"})
+MISSING = frozenset({"", "na", "n/a", "nan", "null", "none", "?", "-", "#n/a"})
 
 # These patterns are run both by Python and by Arrow's RE2.
 _SPACES = " \u00a0\u202f"

@@ -1,0 +1,112 @@
+"""The commented TOML that `init` prints."""
+
+import json
+import textwrap
+from collections.abc import Iterable
+from typing import Any
+
+from streamgrad.config import Files, parse_config
+from streamgrad.offline.infer import Inferred
+
+LINE_WIDTH = 100
+
+_KIND_COMMENTS = {
+    "numeric": "Quantities: scaled, and safe from outliers.",
+    "categorical": "Names, ids and codes: a weight for each value.",
+    "text": "Free text: a weight for each word.",
+    "time": "Dates and times.",
+}
+_LOSS_COMMENTS = {"logistic": "predicts a probability", "squared": "predicts a quantity"}
+
+
+def config_text(
+    inferred: Inferred,
+    *,
+    name: str,
+    bootstrap: str,
+    topic: str,
+    format: str,
+    schema: Any | None,
+    files: Files,
+) -> str:
+    """Write a config. Raises ConfigError if `name` or `format` could not be loaded from it."""
+    label, loss = inferred.label, inferred.model.loss
+    features = ["[features]", *_comments(inferred.feature_notes)]
+    for kind, comment in _KIND_COMMENTS.items():
+        if fields := getattr(inferred.features, kind):
+            features += [f"# {comment}", *_settings(**{kind: fields})]
+    file_settings = _settings(**{key: getattr(files, key) for key in files.__struct_fields__})
+    tables = [
+        [f"name = {_value(name)}  # prefix of the topics and consumer groups"],
+        [
+            "[label]",
+            *_comments(inferred.label_notes),
+            *_settings(field=label.field, positive=label.positive, negative=label.negative),
+        ],
+        features,
+        ["[model]", f"loss = {_value(loss)}  # {_LOSS_COMMENTS[loss]}"],
+        ["[files]", *file_settings] if file_settings else [],
+        [
+            "[kafka]  # librdkafka properties; ${VAR} is expanded",
+            f'"bootstrap.servers" = {_value(bootstrap)}',
+        ],
+        ["[source]", *_settings(topic=topic, format=format)],
+    ]
+    if schema is not None:
+        tables[-1].append(f"schema = '''{_schema_text(schema)}'''")
+    text = "\n\n".join("\n".join(lines) for lines in tables if lines) + "\n"
+    parse_config(text, place="the new config")
+    return text
+
+
+def _settings(**values: Any) -> list[str]:
+    lines = []
+    for key, value in values.items():
+        if value is None or value == ():
+            continue
+        line = f"{key} = {_value(value)}"
+        if len(line) <= LINE_WIDTH or not isinstance(value, tuple):
+            lines.append(line)
+            continue
+        lines += [f"{key} = [", "   "]
+        for item in map(_value, value):
+            if lines[-1].strip() and len(lines[-1]) + len(item) + 2 > LINE_WIDTH:
+                lines.append("   ")
+            lines[-1] += f" {item},"
+        lines.append("]")
+    return lines
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_value, value))}]"
+    return _printable(json.dumps(value, ensure_ascii=False))
+
+
+def _comments(notes: Iterable[str]) -> list[str]:
+    return [
+        f"# {line}"
+        for note in notes
+        for line in textwrap.wrap(_printable(note), LINE_WIDTH - 2, break_on_hyphens=False)
+    ]
+
+
+def _printable(text: str) -> str:
+    """Escape, as TOML does, whatever could end a line or drive a terminal."""
+    return "".join(
+        letter
+        if letter.isprintable()
+        else (rf"\u{ord(letter):04x}" if ord(letter) <= 0xFFFF else rf"\U{ord(letter):08x}")
+        for letter in text
+    )
+
+
+def _schema_text(schema: Any) -> str:
+    """JSON with one field a line, and no apostrophe to end the TOML string early."""
+    if isinstance(schema, dict) and isinstance(schema.get("fields"), list):
+        head = json.dumps({key: value for key, value in schema.items() if key != "fields"})
+        fields = ",\n".join(f"  {json.dumps(field)}" for field in schema["fields"])
+        text = f'{head[:-1]}, "fields": [\n{fields}\n]}}'
+    else:
+        text = json.dumps(schema)
+    return text.replace("'", r"\u0027")
