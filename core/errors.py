@@ -24,6 +24,10 @@ class ModelError(StreamgradError):
     """A model file or the model log is missing, damaged or too new."""
 
 
+class Unavailable(Exception):
+    """A passing fault: try again later. A write that raised this may still land."""
+
+
 def near_match(name: str, known: Iterable[str]) -> str:
     """Suggest the closest known name, as a clause to append to a message.
 

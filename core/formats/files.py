@@ -58,7 +58,8 @@ def sample_events(
     with closing(_read(expand_paths(paths), options, Wanted(), sampling=True)) as batches:
         for batch in batches:
             try:
-                events += _as_dicts(_slice(batch.events, 0, limit - len(events)))
+                values = as_values(_slice(batch.events, 0, limit - len(events)))
+                events += [value for value in values if isinstance(value, dict)]
             except (ValueError, ArithmeticError) as error:
                 raise DataError(f"{batch.place(0)} or later: unreadable value: {error}") from None
             if len(events) >= limit or (not events and batch.first_row >= limit):
@@ -136,20 +137,18 @@ def _slice(events: pa.RecordBatch | Encoded, start: int, rows: int) -> pa.Record
     return pa.concat_batches([events.slice(start, rows)])
 
 
-def _as_dicts(events: pa.RecordBatch | Encoded) -> list[dict[str, Any]]:
+def as_values(events: pa.RecordBatch | Encoded) -> list[Any]:
+    """A Python value an event; None for damaged JSON."""
     if not isinstance(events, Encoded):
         from streamgrad.formats.parquet_files import python_rows
 
         return python_rows(events)
-    values: list[Any]
     if events.format == "json":
-        values = [_parse_or_none(payload) for payload in events.payloads]
-    else:
-        import fastavro
+        return [_parse_or_none(payload) for payload in events.payloads]
+    import fastavro
 
-        schema = fastavro.parse_schema(events.schema)
-        values = [fastavro.schemaless_reader(io.BytesIO(data), schema) for data in events.payloads]
-    return [value for value in values if isinstance(value, dict)]
+    schema = fastavro.parse_schema(events.schema)
+    return [fastavro.schemaless_reader(io.BytesIO(data), schema) for data in events.payloads]
 
 
 def _parse_or_none(payload: bytes) -> Any:

@@ -1,0 +1,71 @@
+"""The [features] and [model] tables."""
+
+import json
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from streamgrad.config.section import (
+    Names,
+    NonNegative,
+    Positive,
+    Section,
+)
+
+MAX_FIELDS = 10_000
+
+
+class Features(Section, frozen=True, kw_only=True):
+    numeric: Names = ()
+    linear: Names = ()
+    categorical: Names = ()
+    text: Names = ()
+    time: Names = ()
+    crosses: tuple[Annotated[Names, Meta(min_length=2, max_length=4)], ...] = ()
+    overlaps: tuple[tuple[str, str], ...] = ()
+    ngrams: Annotated[int, Meta(ge=1, le=4)] = 1
+
+    def __post_init__(self) -> None:
+        for kind in ("numeric", "linear", "categorical", "text", "time", "crosses", "overlaps"):
+            listed = getattr(self, kind)
+            if len(set(listed)) < len(listed):
+                twice = next(name for name in listed if listed.count(name) > 1)
+                raise ValueError(f"{kind} lists {json.dumps(twice)} twice")
+        if both := set(self.numeric) & set(self.linear):
+            raise ValueError(f'"{min(both)}" is both numeric and linear; keep one')
+        if not self.fields:
+            raise ValueError("no field is listed; name at least one")
+        if len(self.fields) + len(self.crosses) + len(self.overlaps) > MAX_FIELDS:
+            raise ValueError(f"more than {MAX_FIELDS:,} fields and crosses are listed")
+
+    @property
+    def fields(self) -> Names:
+        """Every field that a feature reads, once each."""
+        combined = [name for names in self.crosses + self.overlaps for name in names]
+        plain = self.numeric + self.linear + self.categorical + self.text + self.time
+        return tuple(dict.fromkeys([*plain, *combined]))
+
+
+class Learning(Section, frozen=True, kw_only=True):
+    """The [model] table."""
+
+    loss: Literal["logistic", "squared"] = "logistic"
+    bits: Annotated[int, Meta(ge=8, le=26)] = 22
+    scaling: bool = True
+    l1: NonNegative = 0.0
+    l2: NonNegative = 0.0
+    merge: Literal["weighted", "mean"] = "weighted"
+    schedule: Literal["adaptive", "constant", "decay"] = "adaptive"
+    rate: Positive | None = None
+    c1: Positive | None = None
+    c2: Positive | None = None
+    batch_size: Annotated[int, Meta(ge=1, le=100_000)] = 1
+    start_from: str | None = None  # a model file whose weights a new model begins with
+
+    def __post_init__(self) -> None:
+        if self.schedule == "constant" and self.rate is None:
+            raise ValueError('schedule = "constant" needs a rate')
+        if self.schedule == "decay" and (None in (self.c1, self.c2) or self.rate is not None):
+            raise ValueError('schedule = "decay" takes c1 and c2, and no rate')
+        if self.schedule != "decay" and (self.c1, self.c2) != (None, None):
+            raise ValueError('c1 and c2 need schedule = "decay"')

@@ -1,0 +1,79 @@
+"""What a model reads and predicts: the part of the config that is fixed for the model's life."""
+
+import json
+from typing import Any, Literal, Self
+
+import msgspec
+
+from streamgrad.config import Config, Features, Label
+
+
+class Spec(msgspec.Struct, frozen=True, kw_only=True):
+    label: Label
+    features: Features
+    loss: Literal["logistic", "squared"]
+    bits: int
+    scaling: bool
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        """The config's spec, with lists sorted so that their order in the file does not matter."""
+        listed = msgspec.structs.asdict(config.features)
+        listed["crosses"] = tuple({tuple(sorted(cross)) for cross in config.features.crosses})
+        features = {k: tuple(sorted(v)) if type(v) is tuple else v for k, v in listed.items()}
+        return cls(
+            label=config.label,
+            features=Features(**features),  # type: ignore[arg-type]
+            loss=config.model.loss,
+            bits=config.model.bits,
+            scaling=config.model.scaling,
+        )
+
+    def to_json(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """Every field to decode; a cell's `field` is a position in this."""
+        return tuple(dict.fromkeys([*self.features.fields, *self.training_fields]))
+
+    @property
+    def training_fields(self) -> tuple[str, ...]:
+        """The label and the weight, which a prediction does not need."""
+        return (self.label.field, self.label.weight) if self.label.weight else (self.label.field,)
+
+    @property
+    def worded_fields(self) -> set[str]:
+        """The fields whose spelling counts, so that a file's reader must not respell them."""
+        named_label = (self.label.field,) if self.label.positive != () else ()
+        return {*self.features.fields, *named_label} - {*self.numbers, *self.features.time}
+
+    @property
+    def numbers(self) -> tuple[str, ...]:
+        """The fields that are scaled, in the order of the scaling's rows."""
+        return self.features.linear + self.features.numeric
+
+    def differences(self, model: "Spec") -> list[str]:
+        """How this spec, from a config, differs from a model's."""
+        ours, theirs = self._by_key(), model._by_key()
+        found = []
+        for key, value in ours.items():
+            if value == theirs[key]:
+                continue
+            if key.startswith("features.") and isinstance(value, tuple):
+                added = [json.dumps(name) for name in value if name not in theirs[key]]
+                dropped = [json.dumps(name) for name in theirs[key] if name not in value]
+                found += [f"{key} adds {', '.join(added)}"] if added else []
+                found += [f"{key} lacks {', '.join(dropped)}"] if dropped else []
+            else:
+                found.append(f"{key} is {json.dumps(value)}, not {json.dumps(theirs[key])}")
+        return found
+
+    def _by_key(self) -> dict[str, Any]:
+        model = {"loss": self.loss, "bits": self.bits, "scaling": self.scaling}
+        tables = {
+            "label": msgspec.structs.asdict(self.label),
+            "features": msgspec.structs.asdict(self.features),
+            "model": model,
+        }
+        return {f"{name}.{k}": v for name, table in tables.items() for k, v in table.items()}

@@ -1,0 +1,230 @@
+"""Decodes bare Avro into cells. numba checks no bounds, so every length is checked here."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from streamgrad.compiled import (
+    Array,
+    bits_of_float,
+    float32_from_bits,
+    inlined,
+    kernel,
+    load_word,
+    shift_right,
+    signed,
+    subroutine,
+    unsigned,
+)
+from streamgrad.formats import avro_plan as ops
+from streamgrad.formats import reasons
+from streamgrad.formats.cells import (
+    FLOAT,
+    INTEGER,
+    OUT_OF_ROOM,
+    TEXT,
+    TIME,
+    Cells,
+    Headers,
+    Payloads,
+    decode_payloads,
+    put_cell,
+)
+from streamgrad.formats.paths import FieldTree
+from streamgrad.formats.text import hash_bytes, is_utf8
+
+_MICROS_A_DAY = 86_400_000_000
+# Items of no size cost time without using up bytes, so steps are counted too.
+_MAX_ITEMS = 10 * reasons.MAX_VALUES
+# A stack frame: the items left in a block or the step to return to, and the key outside it.
+_COUNTER, _OUTER_KEY = 0, 1
+
+
+class AvroDecoder:
+    def __init__(self, schema: Any, tree: FieldTree) -> None:
+        self.plan = ops.Plan(schema, tree)
+        self._run = partial(_decode, self.plan.steps, np.empty((reasons.MAX_DEPTH, 2), np.int64))
+        self._cells_per_event = len(tree.fields)
+
+    def decode(self, payloads: Payloads, headers: Headers | None = None) -> Cells:
+        return decode_payloads(payloads, self._run, self._cells_per_event, bytes(self.plan.symbols))
+
+
+@inlined
+def read_long(data: Array, position: int) -> tuple[int, int]:
+    """A zigzag integer and the position after it, which is -1 if it runs over 64 bits."""
+    byte = signed(data[unsigned(position)])
+    raw, shift = byte & 0x7F, 7
+    position += 1
+    while byte & 0x80:
+        byte = signed(data[unsigned(position)])
+        if shift == 63 and byte > 1:
+            return 0, -1
+        raw |= (byte & 0x7F) << shift
+        shift += 7
+        position += 1
+    return shift_right(raw, 1) ^ -(raw & 1), position
+
+
+@subroutine
+def read_decimal(data: Array, start: int, length: int, scale: int) -> tuple[int, int]:
+    """A big-endian two's-complement integer over 10**scale, as a cell's kind and value."""
+    whole = -1 if length and data[start] & 0x80 else 0
+    rough, exact = float(whole), True
+    for position in range(start, start + length):
+        exact &= -(2**55) <= whole < 2**55
+        whole = whole << 8 | data[position]
+        rough = float(whole) if exact else rough * 256 + data[position]
+    if exact and scale == 0:
+        return INTEGER, whole
+    return FLOAT, bits_of_float(rough / 10.0 ** float(scale))
+
+
+@inlined
+def _decode_event(
+    steps: Array, stack: Array, data: Array, position: int, end: int, cells: Array, count: int
+) -> tuple[int, int]:
+    """Append one event's cells; give its status and the new count of cells."""
+    at, depth, map_key, items = 0, 0, 0, 0
+    most = min(count + reasons.MAX_VALUES, len(cells))
+    while True:
+        # No step reads more than eleven bytes before it looks at `end`; the padding covers them.
+        step = steps[unsigned(at)]
+        at += 1
+        op, kind, value, length = step["op"], INTEGER, 0, 0
+        if step["null_byte"] >= 0:
+            tag = data[unsigned(position)]
+            position += 1
+            if position > end:
+                return reasons.CUT_SHORT, count
+            if tag == step["null_byte"]:
+                continue
+            if tag != 2 - step["null_byte"]:
+                return reasons.BAD_AVRO, count
+        if op <= ops.MAP_KEY:
+            value, position = read_long(data, position)
+            if position < 0:
+                return reasons.BAD_AVRO, count
+            if position > end:
+                return reasons.CUT_SHORT, count
+
+        if op == ops.STRING or op == ops.BYTES or op == ops.DECIMAL or op == ops.MAP_KEY:
+            if value < 0:
+                return reasons.BAD_AVRO, count
+            if value > end - position:
+                return reasons.CUT_SHORT, count
+            kind, value, length = TEXT, position, value
+            position += length
+            if op == ops.DECIMAL:
+                kind, value = read_decimal(data, value, length, step["to"])
+            elif op != ops.BYTES and not is_utf8(data, value, length):
+                return reasons.BAD_TEXT, count
+            elif op == ops.MAP_KEY:
+                name, table = hash_bytes(data, value, length), at
+                at, map_key = step["to"], stack[depth - 1, _OUTER_KEY] + name
+                for row in range(table, table + step["size"]):
+                    if steps[row]["key"] == name:
+                        at, map_key = steps[row]["to"], stack[depth - 1, _OUTER_KEY]
+                continue
+        elif op == ops.LONG:
+            pass
+        elif op == ops.DOUBLE:
+            kind, value = FLOAT, load_word(data, position)
+            position += 8
+        elif op == ops.INT or op == ops.DATE:
+            if not -(2**31) <= value < 2**31:
+                return reasons.BAD_AVRO, count
+            if op == ops.DATE:
+                kind, value = TIME, value * _MICROS_A_DAY
+        elif op == ops.SINGLE:
+            single = float32_from_bits(np.int32(load_word(data, position)))
+            kind, value = FLOAT, bits_of_float(np.float64(single))
+            position += 4
+        elif op == ops.BOOLEAN:
+            value = data[position]
+            position += 1
+            if value > 1 and position <= end:
+                return reasons.BAD_AVRO, count
+        elif op == ops.TIMESTAMP:
+            kind, value = TIME, value * step["size"] if step["size"] > 0 else value // -step["size"]
+        elif op == ops.ENUM or op == ops.UNION:
+            if not 0 <= value < step["size"]:
+                return reasons.BAD_AVRO, count
+            if op == ops.UNION:
+                at = steps[at + value]["to"]
+                continue
+            symbol = steps[step["to"] + value]
+            kind, value, length = TEXT, symbol["to"], symbol["size"]
+        elif op == ops.FIXED or op == ops.FIXED_DECIMAL:
+            kind, value, length = TEXT, position, step["size"]
+            position += length
+            if op == ops.FIXED_DECIMAL and position <= end:
+                kind, value = read_decimal(data, value, length, step["to"])
+        else:
+            if op == ops.JUMP:
+                at = step["to"]
+            elif op == ops.RETURN and depth == 0:
+                return reasons.OK if position == end else reasons.LEFT_OVER, count
+            elif op == ops.RETURN:
+                depth -= 1
+                at = stack[depth, _COUNTER]
+            elif op == ops.OPEN or op == ops.CALL:
+                items += 1
+                if depth == len(stack):
+                    return reasons.TOO_DEEP, count
+                stack[depth, _COUNTER], stack[depth, _OUTER_KEY] = at, map_key
+                depth += 1
+                at = step["to"] if op == ops.CALL else at
+            elif op == ops.NEXT:
+                items += 1
+                stack[depth - 1, _COUNTER] -= 1
+                at = step["to"] - (stack[depth - 1, _COUNTER] == 0)
+            elif value == 0:  # the BLOCK that ends its array or map
+                depth -= 1
+                at, map_key = step["to"], stack[depth, _OUTER_KEY]
+            else:
+                if value < 0:  # the block's size in bytes follows
+                    _, position = read_long(data, position)
+                    if position < 0 or value == -(2**63):
+                        return reasons.BAD_AVRO, count
+                    if position > end:
+                        return reasons.CUT_SHORT, count
+                stack[depth - 1, _COUNTER] = abs(value)
+            if items > _MAX_ITEMS:
+                return reasons.TOO_MANY_VALUES, count
+            continue
+
+        if position > end:
+            return reasons.CUT_SHORT, count
+        if step["field"] >= 0:
+            if count == most:
+                return OUT_OF_ROOM if most == len(cells) else reasons.TOO_MANY_VALUES, count
+            slot = unsigned(count)
+            put_cell(cells, slot, step["field"], step["key"] + map_key, kind, value, length)
+            count += 1
+
+
+@kernel
+def _decode(
+    steps: Array,
+    stack: Array,
+    data: Array,
+    position: int,
+    lengths: Array,
+    cells: Array,
+    bounds: Array,
+    status: Array,
+) -> int:
+    bounds[0] = 0
+    for event in range(len(lengths)):
+        end = position + max(lengths[event], 0)
+        reason, count = reasons.SKIPPED if lengths[event] < 0 else reasons.TOO_LARGE, 0
+        if 0 <= lengths[event] <= reasons.MAX_EVENT_BYTES:
+            reason, count = _decode_event(steps, stack, data, position, end, cells, bounds[event])
+        if reason == OUT_OF_ROOM:
+            return OUT_OF_ROOM
+        status[event] = reason
+        bounds[event + 1] = count if reason == reasons.OK else bounds[event]
+        position = end
+    return 0

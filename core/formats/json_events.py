@@ -1,0 +1,294 @@
+"""Decodes JSON objects into cells. numba checks no bounds, so every read is checked here."""
+
+from functools import partial
+
+import numpy as np
+
+from streamgrad.compiled import (
+    Array,
+    inlined,
+    kernel,
+    load_word,
+    signed,
+    subroutine,
+    trailing_zeros,
+    unsigned,
+)
+from streamgrad.formats import reasons
+from streamgrad.formats.cells import (
+    INTEGER,
+    NUMERAL,
+    OUT_OF_ROOM,
+    TEXT,
+    Cells,
+    Headers,
+    Payloads,
+    decode_payloads,
+    put_cell,
+)
+from streamgrad.formats.paths import NO_FIELD, FieldTree, wrap64
+from streamgrad.formats.text import (
+    HIGH_BITS,
+    LOWER_CASE,
+    first_bytes,
+    hash_bytes,
+    hash_text,
+    is_digit,
+    next_character,
+)
+
+_QUOTE, _BACKSLASH, _COMMA, _COLON, _MINUS, _PLUS, _DOT, _ZERO, _E, _U = b'"\\,:-+.0eu'
+_OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY = b"{}[]"
+_TRUE, _FALSE, _NULL, _NAN, _INFINITY = (
+    int.from_bytes(word, "little") for word in (b"true", b"false", b"null", b"NaN", b"Infinity")
+)
+_EVERY_BYTE = 0x0101010101010101
+_UNESCAPED = np.zeros(256, np.uint8)
+_UNESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
+_HEX_DIGITS = np.full(256, -1, np.int64)
+_HEX_DIGITS[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
+
+_NO_NODE = -1
+_NODE_SALT = 0x2545F4914F6CDD1D
+# An edge of the field tree, in an open-addressed table; the root is never a target.
+_EDGE_HASH, _EDGE_NODE, _EDGE_FIELD = range(3)
+# A stack frame: the byte that closes the container, and the container's place.
+_CLOSER, _NODE, _FIELD, _KEY = range(4)
+
+
+class JsonDecoder:
+    def __init__(self, tree: FieldTree) -> None:
+        self._run = partial(_decode, _edge_table(tree), np.empty((reasons.MAX_DEPTH, 4), np.int64))
+        self._cells_per_event = len(tree.fields)
+
+    def decode(self, payloads: Payloads, headers: Headers | None = None) -> Cells:
+        return decode_payloads(payloads, self._run, self._cells_per_event)
+
+
+def _edge_table(tree: FieldTree) -> Array:
+    nodes = {path: node for node, path in enumerate(tree.steps)}
+    edges = [
+        (wrap64(hash_text(name) + nodes[path] * _NODE_SALT), nodes[target], tree.number(target))
+        for path, steps in tree.steps.items()
+        for name, target in steps.items()
+    ]
+    table = np.zeros((8 << len(edges).bit_length(), 3), np.int64)
+    for edge in edges:
+        slot = edge[_EDGE_HASH] % len(table)
+        while table[slot, _EDGE_NODE]:
+            slot = (slot + 1) % len(table)
+        table[slot] = edge
+    return table
+
+
+@inlined
+def _skip_space(data: Array, position: int, end: int) -> tuple[int, int]:
+    """The next byte that is not white space (0 at the end), and its position."""
+    while position < end:
+        byte = signed(data[unsigned(position)])
+        if byte > 0x20 or not (byte == 0x20 or byte == 0x0A or byte == 0x0D or byte == 0x09):
+            return byte, position
+        position += 1
+    return 0, position
+
+
+@inlined
+def _escaped_unit(data: Array, position: int, end: int) -> int:
+    """The UTF-16 unit of a \\uXXXX escape, or a negative number."""
+    if position + 6 > end or data[position] != _BACKSLASH or data[position + 1] != _U:
+        return -1
+    unit = 0
+    for at in range(position + 2, position + 6):
+        unit = unit << 4 | _HEX_DIGITS[data[at]]
+    return unit
+
+
+@inlined
+def _write_character(data: Array, position: int, point: int) -> int:
+    size = 1 if point < 0x80 else 2 if point < 0x800 else 3 if point < 0x10000 else 4
+    for at in range(position + size - 1, position, -1):
+        data[at] = 0x80 | point & 0x3F
+        point >>= 6
+    data[position] = point if size == 1 else (0xFF00 >> size) & 0xFF | point
+    return position + size
+
+
+@subroutine
+def _finish_string(data: Array, position: int, end: int) -> tuple[int, int]:
+    """Unescape the rest of a string in place, which never lengthens it."""
+    written = position
+    while position < end and data[position] >= 0x20:
+        if data[position] == _QUOTE:
+            return written, position + 1
+        if data[position] != _BACKSLASH:
+            point, position = next_character(data, position, end)
+        elif _UNESCAPED[data[position + 1]]:
+            point, position = _UNESCAPED[data[position + 1]], position + 2
+        else:
+            point, position = _escaped_unit(data, position, end), position + 6
+            low = _escaped_unit(data, position, end)
+            if 0xD800 <= point < 0xDC00 and 0xDC00 <= low < 0xE000:
+                point, position = 0x10000 + ((point - 0xD800) << 10) + low - 0xDC00, position + 6
+            elif 0xD800 <= point < 0xE000:
+                point = 0xFFFD  # half a pair, as left by a producer that cut a string
+        if point < 0:
+            break
+        written = _write_character(data, written, point)
+    return 0, -1
+
+
+@inlined
+def _read_string(data: Array, position: int, end: int) -> tuple[int, int]:
+    """From after an opening quote: where the text ends, and the position after it or -1."""
+    while position < end:
+        word = load_word(data, position)
+        quotes, slashes = word ^ _QUOTE * _EVERY_BYTE, word ^ _BACKSLASH * _EVERY_BYTE
+        # A byte's top bit is set if it is a quote, a backslash, a control or not ASCII.
+        odd = word | (quotes - _EVERY_BYTE) | (slashes - _EVERY_BYTE) | (word - 0x20 * _EVERY_BYTE)
+        if odd & HIGH_BITS:
+            position += trailing_zeros(odd & HIGH_BITS) >> 3
+            if position < end and data[unsigned(position)] == _QUOTE:
+                return position, position + 1
+            return _finish_string(data, position, end)
+        position += 8
+    return 0, -1
+
+
+@inlined
+def _skip_digits(data: Array, position: int, end: int) -> int:
+    """Pass one or more digits, or give -1."""
+    start = position
+    while position < end and is_digit(data[unsigned(position)]):
+        position += 1
+    return position if position > start else -1
+
+
+@inlined
+def _skip_number(data: Array, position: int, end: int) -> int:
+    position = position + 1 if data[position] == _ZERO else _skip_digits(data, position, end)
+    if 0 <= position < end and data[position] == _DOT:
+        position = _skip_digits(data, position + 1, end)
+    if 0 <= position < end and data[position] | LOWER_CASE == _E:
+        sign = data[position + 1]
+        position = _skip_digits(data, position + 1 + (sign == _PLUS or sign == _MINUS), end)
+    return position
+
+
+@inlined
+def _read_scalar(data: Array, byte: int, position: int, end: int) -> tuple[int, int, int, int]:
+    """A cell's kind (-1 for no value), value and length, and the position after it or -1."""
+    if byte == _QUOTE:
+        stop, after = _read_string(data, position + 1, end)
+        return TEXT, position + 1, stop - position - 1, after
+    digits = position + (byte == _MINUS)
+    if digits < end and is_digit(data[unsigned(digits)]):
+        after = _skip_number(data, digits, end)
+        return NUMERAL, position, after - position, after
+    if first_bytes(data, position, 4) == _NULL:
+        return -1, 0, 0, position + 4
+    if first_bytes(data, position, 4) == _TRUE:
+        return INTEGER, 1, 0, position + 4
+    if first_bytes(data, position, 5) == _FALSE:
+        return INTEGER, 0, 0, position + 5
+    # Not JSON, but Python's json module writes them by default.
+    if first_bytes(data, position, 3) == _NAN:
+        return -1, 0, 0, position + 3
+    return -1, 0, 0, digits + 8 if load_word(data, digits) == _INFINITY else -1
+
+
+@inlined
+def _step(edges: Array, stack: Array, depth: int, name: int) -> tuple[int, int, int]:
+    """The node, field and key of the member called `name`: `FieldTree.step`, compiled."""
+    node, field = stack[depth - 1, _NODE], stack[depth - 1, _FIELD]
+    if node != _NO_NODE:
+        edge = name + node * _NODE_SALT
+        slot = edge & (len(edges) - 1)
+        while edges[slot, _EDGE_NODE] and edges[slot, _EDGE_HASH] != edge:
+            slot = (slot + 1) & (len(edges) - 1)
+        node = edges[slot, _EDGE_NODE] if edges[slot, _EDGE_NODE] else _NO_NODE
+        if node != _NO_NODE and edges[slot, _EDGE_FIELD] != NO_FIELD:
+            return node, edges[slot, _EDGE_FIELD], 0
+    return node, field, stack[depth - 1, _KEY] + name
+
+
+@inlined
+def _decode_event(
+    edges: Array, stack: Array, data: Array, position: int, end: int, cells: Array, count: int
+) -> tuple[int, int]:
+    """Append one event's cells; give its status and the new count of cells."""
+    most = min(count + reasons.MAX_VALUES, len(cells))
+    depth, node, field, key = 0, 0, NO_FIELD, 0
+    byte, position = _skip_space(data, position, end)
+    if byte != _OPEN_OBJECT:
+        is_null = first_bytes(data, position, 4) == _NULL and position + 4 == end
+        return reasons.SKIPPED if is_null else reasons.BAD_JSON, count
+    while True:
+        opened = byte == _OPEN_OBJECT or byte == _OPEN_ARRAY
+        if opened:
+            if depth == len(stack):
+                return reasons.TOO_DEEP, count
+            stack[depth, _CLOSER] = _CLOSE_OBJECT if byte == _OPEN_OBJECT else _CLOSE_ARRAY
+            stack[depth, _NODE], stack[depth, _FIELD], stack[depth, _KEY] = node, field, key
+            depth += 1
+            position += 1
+        else:
+            kind, value, length, position = _read_scalar(data, byte, position, end)
+            if not 0 <= position <= end:
+                return reasons.BAD_JSON, count
+            if kind >= 0 and field != NO_FIELD:
+                if count == most:
+                    return OUT_OF_ROOM if most == len(cells) else reasons.TOO_MANY_VALUES, count
+                put_cell(cells, unsigned(count), field, key, kind, value, length)
+                count += 1
+
+        byte, position = _skip_space(data, position, end)
+        while byte == stack[depth - 1, _CLOSER]:
+            depth, opened = depth - 1, False
+            byte, position = _skip_space(data, position + 1, end)
+            if depth == 0:
+                return reasons.OK if position == end else reasons.BAD_JSON, count
+        if not opened:
+            if byte != _COMMA:
+                return reasons.BAD_JSON, count
+            byte, position = _skip_space(data, position + 1, end)
+
+        if stack[depth - 1, _CLOSER] == _CLOSE_ARRAY:
+            node, field = stack[depth - 1, _NODE], stack[depth - 1, _FIELD]
+            key = stack[depth - 1, _KEY]
+            continue
+        if byte != _QUOTE:
+            return reasons.BAD_JSON, count
+        start = position + 1
+        stop, position = _read_string(data, start, end)
+        if position < 0:
+            return reasons.BAD_JSON, count
+        node, field, key = _step(edges, stack, depth, hash_bytes(data, start, stop - start))
+        byte, position = _skip_space(data, position, end)
+        if byte != _COLON:
+            return reasons.BAD_JSON, count
+        byte, position = _skip_space(data, position + 1, end)
+
+
+@kernel
+def _decode(
+    edges: Array,
+    stack: Array,
+    data: Array,
+    position: int,
+    lengths: Array,
+    cells: Array,
+    bounds: Array,
+    status: Array,
+) -> int:
+    bounds[0] = 0
+    for event in range(len(lengths)):
+        end = position + max(lengths[event], 0)
+        reason, count = reasons.SKIPPED if lengths[event] < 0 else reasons.TOO_LARGE, 0
+        if 0 <= lengths[event] <= reasons.MAX_EVENT_BYTES:
+            reason, count = _decode_event(edges, stack, data, position, end, cells, bounds[event])
+        if reason == OUT_OF_ROOM:
+            return OUT_OF_ROOM
+        status[event] = reason
+        bounds[event + 1] = count if reason == reasons.OK else bounds[event]
+        position = end
+    return 0

@@ -1,0 +1,67 @@
+"""Why an event is not learned, and the limits past which it is rejected."""
+
+MAX_EVENT_BYTES = 8 << 20
+MAX_DEPTH = 64
+MAX_VALUES = 100_000
+MAX_FEATURES = 100_000
+
+# Plain integers, because kernels return them.
+OK = 0
+SKIPPED = 1
+CUT_SHORT = 2
+LEFT_OVER = 3
+BAD_AVRO = 4
+BAD_JSON = 5
+BAD_TEXT = 6
+TOO_LARGE = 7
+TOO_DEEP = 8
+TOO_MANY_VALUES = 9
+TOO_MANY_FEATURES = 10
+NO_LABEL = 11
+BAD_LABEL = 12
+BAD_WEIGHT = 13
+NOT_A_NUMBER = 14
+NOT_A_TIME = 15
+NOT_FINITE = 16
+OUT_OF_REACH = 17
+
+_LIKELY = "it was likely written with another schema, or framed for a schema registry"
+_REASONS = {
+    SKIPPED: ("skipped", "the event is empty"),
+    CUT_SHORT: ("cut_short", f"the event ends before its schema does; {_LIKELY}"),
+    LEFT_OVER: ("left_over", f"bytes are left after the schema's last field; {_LIKELY}"),
+    BAD_AVRO: ("bad_avro", f"the event is not valid Avro for the schema; {_LIKELY}"),
+    BAD_JSON: ("bad_json", "the event is not one valid JSON object"),
+    BAD_TEXT: ("bad_text", "a string is not valid UTF-8"),
+    TOO_LARGE: ("too_large", f"the event is over {MAX_EVENT_BYTES >> 20} MiB"),
+    TOO_DEEP: ("too_deep", f"the event is nested more than {MAX_DEPTH} levels deep"),
+    TOO_MANY_VALUES: ("too_many_values", f"the event has more than {MAX_VALUES:,} values"),
+    TOO_MANY_FEATURES: (
+        "too_many_features",
+        f"the event gives more than {MAX_FEATURES:,} features (crossed lists multiply)",
+    ),
+    NO_LABEL: ("no_label", 'the label "{field}" is missing'),
+    BAD_LABEL: (
+        "bad_label",
+        'the label "{field}" is neither the positive nor the negative value; '
+        "check label.positive and model.loss",
+    ),
+    BAD_WEIGHT: ("bad_weight", 'the weight "{field}" is not a number from 0 to 1e9'),
+    NOT_A_NUMBER: ("not_a_number", '"{field}" is not a number'),
+    NOT_A_TIME: ("not_a_time", '"{field}" is neither an ISO 8601 time nor a time since 1970'),
+    NOT_FINITE: ("not_finite", "learning the event would make a weight infinite; lower the rate"),
+    OUT_OF_REACH: (
+        "out_of_reach",
+        '"{field}" is over 10,000 times its usual spread from its mean; '
+        "list it as numeric, not linear, to learn from such values",
+    ),
+}
+REJECT_NAMES = tuple(name for code, (name, _) in _REASONS.items() if code != SKIPPED)
+
+
+def reason_name(code: int) -> str:
+    return _REASONS[code][0]
+
+
+def reason_text(code: int, field: str) -> str:
+    return _REASONS[code][1].format(field=field)
