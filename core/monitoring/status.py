@@ -1,0 +1,42 @@
+"""The figures that `status` and `train` report."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from streamgrad.model.state import ModelState
+from streamgrad.monitoring.costs import WINDOWS, Sums, running_cost
+from streamgrad.monitoring.verdict import judge_curve
+from streamgrad.protocol.records import Partition
+
+
+def lags(
+    model: ModelState | None, firsts: Mapping[Partition, int], ends: Mapping[Partition, int]
+) -> dict[Partition, int]:
+    """The offsets that are really left to read."""
+    frontier = model.head.frontier() if model else {}
+    return {p: max(end - max(frontier.get(p, 0), firsts[p]), 0) for p, end in ends.items()}
+
+
+def status_of(
+    model: ModelState | None, lag_by_partition: Mapping[Partition, int]
+) -> dict[str, Any]:
+    counts = ("learned", "rejected", "skipped", "lost")
+    status: dict[str, Any] = {name: model.head.total(name) if model else 0 for name in counts}
+    status["lag"] = sum(lag_by_partition.values())
+    status["lag_by_partition"] = {
+        str(partition): lag for partition, lag in lag_by_partition.items()
+    }
+    if model is None:
+        return status | {"loss": None, "version": None, "advice": "No model yet: start a reducer."}
+    verdict = judge_curve(model.costs.blocks(), model.spec.loss)
+    totals = Sums(*model.costs.totals.tolist())
+    return status | {
+        "rejects": model.head.rejects,
+        "loss": running_cost(model.costs.recent(), max(WINDOWS)),
+        "loss_name": "log loss" if model.spec.loss == "logistic" else "mean squared error",
+        "progressive_loss": totals.mean_cost(),
+        "baseline_loss": totals.baseline_cost(model.spec.loss),
+        "convergence": verdict.state,
+        "advice": verdict.sentence,
+        "version": model.head.version,
+    }

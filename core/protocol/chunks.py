@@ -1,0 +1,103 @@
+"""Cuts records into checksummed Kafka messages, and puts them together again."""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from xxhash import xxh3_64, xxh3_64_digest
+
+from streamgrad.compiled import Array
+from streamgrad.errors import ModelError
+from streamgrad.protocol.records import Commit, Partial, Record, Snapshot, encode
+
+FORMAT_VERSION = 1
+CHUNK_BYTES = 512 << 10  # half of Kafka's default limit on a message
+KINDS: tuple[type[Record], ...] = (Partial, Commit, Snapshot)
+
+_MAGIC = b"SG"
+_CHECKSUM_BYTES = 8  # of all that follows it
+_HEADER = struct.Struct("<2sBB16sII")  # magic, version, kind, record id, index, count
+_MAX_UNFINISHED = 256
+
+
+class Chunk(NamedTuple):
+    kind: type[Record]
+    record_id: bytes
+    number: int
+    total: int
+    body: memoryview
+
+    @property
+    def is_last(self) -> bool:
+        return self.number == self.total - 1
+
+
+def split(
+    record: Record, weights: Array, record_id: bytes, chunk_bytes: int = CHUNK_BYTES
+) -> Iterator[bytes]:
+    parts = encode(record, weights)
+    if sum(map(len, parts)) <= chunk_bytes:
+        parts = [memoryview(b"".join(parts))]
+    bodies = [
+        part[at : at + chunk_bytes] for part in parts for at in range(0, len(part), chunk_bytes)
+    ]
+    kind = KINDS.index(type(record))
+    for number, body in enumerate(bodies):
+        header = _HEADER.pack(_MAGIC, FORMAT_VERSION, kind, record_id, number, len(bodies))
+        checksum = xxh3_64(header)
+        checksum.update(body)
+        yield b"".join([checksum.digest(), header, body])
+
+
+def parse_chunk(message: bytes | memoryview) -> Chunk | None:
+    """The chunk in a message, or None if it is damaged or not ours."""
+    view = memoryview(message)
+    checksum, checked = view[:_CHECKSUM_BYTES], view[_CHECKSUM_BYTES:]
+    if len(checked) < _HEADER.size or xxh3_64_digest(checked) != checksum:
+        return None
+    magic, version, kind, record_id, number, total = _HEADER.unpack_from(checked)
+    if version > FORMAT_VERSION:
+        raise ModelError(f"format version {version} is newer than this streamgrad; upgrade it")
+    if magic != _MAGIC or kind >= len(KINDS):
+        return None
+    return Chunk(KINDS[kind], record_id, number, total, checked[_HEADER.size :])
+
+
+@dataclass
+class Assembly:
+    first_offset: int
+    bodies: list[memoryview] = field(default_factory=list)
+
+    def joined(self) -> Array:
+        return np.concatenate([np.frombuffer(body, np.uint8) for body in self.bodies])
+
+
+class Assembler:
+    """Writers' chunks may interleave, repeat, or stop where a writer died."""
+
+    def __init__(self) -> None:
+        self._unfinished: dict[bytes, Assembly] = {}
+
+    def add(self, offset: int, chunk: Chunk) -> Assembly | None:
+        """Give the record that this chunk completes, if it does."""
+        if chunk.number == 0:
+            self._unfinished.setdefault(chunk.record_id, Assembly(offset))
+        assembly = self._unfinished.get(chunk.record_id)
+        if assembly is None or chunk.number != len(assembly.bodies):
+            return None
+        assembly.bodies.append(chunk.body)
+        if chunk.is_last:
+            return self._unfinished.pop(chunk.record_id)
+        if len(self._unfinished) > _MAX_UNFINISHED:
+            del self._unfinished[next(iter(self._unfinished))]
+        return None
+
+    def forget_before(self, offset: int) -> None:
+        """Drop the records that began before `offset`."""
+        self._unfinished = {
+            record_id: assembly
+            for record_id, assembly in self._unfinished.items()
+            if assembly.first_offset >= offset
+        }

@@ -1,0 +1,154 @@
+"""Our records, as `schemas/` defines them, and their encoding."""
+
+import io
+import struct
+from typing import NamedTuple, TypeVar
+
+import fastavro
+import msgspec
+import numpy as np
+
+from streamgrad import schemas
+from streamgrad.compiled import Array
+
+NO_WEIGHTS = np.empty(0, np.uint8)
+_HEADER_SIZE = struct.Struct("<Q")
+
+
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}[{self.number}]"
+
+
+class Record(msgspec.Struct, frozen=True):
+    """A record whose class has the name of its schema."""
+
+
+class Progress(Record, frozen=True):
+    topic: str
+    partition: int
+    next_offset: int = 0
+    learned: int = 0
+    rejected: int = 0
+    skipped: int = 0
+    lost: int = 0
+
+    @property
+    def key(self) -> Partition:
+        return Partition(self.topic, self.partition)
+
+
+class Span(Record, frozen=True):
+    start: int
+    end: Progress
+
+
+class Costs(Record, frozen=True):
+    blocks: bytes = b""
+    recent: bytes = b""
+
+
+class KeptSnapshot(Record, frozen=True, kw_only=True):
+    version: int
+    time_ms: int
+    learned: int
+    head_offset: int
+    first_offset: int
+    weights: int
+    weights_written: int
+
+
+class Head(Record, frozen=True, kw_only=True):
+    model_id: bytes
+    commit_id: bytes
+    version: int = 0
+    epoch: int = 0
+    time_ms: int = 0
+    updates_offset: int = 0
+    topic_ids: dict[str, str] = {}
+    progress: tuple[Progress, ...] = ()
+    rejects: dict[str, int] = {}
+    scaling: bytes | None = None
+    tuning: bytes
+    weights_written: int = 0
+    snapshots: tuple[KeptSnapshot, ...] = ()
+
+    def frontier(self) -> dict[Partition, int]:
+        return {progress.key: progress.next_offset for progress in self.progress}
+
+    def total(self, count: str) -> int:
+        """Events "learned", "rejected", "skipped" or "lost", over all partitions."""
+        return sum(getattr(progress, count) for progress in self.progress)
+
+
+class Partial(Record, frozen=True, kw_only=True):
+    model_id: bytes
+    epoch: int
+    topic_ids: dict[str, str]
+    spans: tuple[Span, ...]
+    rejects: dict[str, int]
+    costs: Costs
+    share: float
+    scaling: bytes | None
+    warm_up: bool
+    tuning_before: bytes
+    tuning_after: bytes
+
+
+class Commit(Record, frozen=True, kw_only=True):
+    parent_id: bytes | None
+    head: Head
+    spec: str | None = None
+    costs: tuple[Costs, ...] = ()
+    replaces: bool = False
+
+
+class Snapshot(Record, frozen=True, kw_only=True):
+    head: Head
+    head_offset: int
+    spec: str
+    costs: Costs
+    cost_totals: bytes
+    names: dict[str, str]
+    precise_weights: bytes
+
+
+class Reject(Record, frozen=True, kw_only=True):
+    topic: str
+    partition: int
+    offset: int
+    reason: str
+    message: str
+    payload: bytes
+    truncated: bool
+
+
+R = TypeVar("R", bound=Record)
+
+
+def to_avro(record: Record) -> bytes:
+    output, values = io.BytesIO(), msgspec.to_builtins(record, builtin_types=[bytes])
+    schema = schemas.load(type(record).__name__)
+    fastavro.schemaless_writer(output, schema, values, disable_tuple_notation=True)
+    return output.getvalue()
+
+
+def from_avro(kind: type[R], encoded: bytes) -> R:
+    values = fastavro.schemaless_reader(io.BytesIO(encoded), schemas.load(kind.__name__))
+    return msgspec.convert(values, kind, builtin_types=[bytes])
+
+
+def encode(record: Record, weights: Array) -> list[memoryview]:
+    """A record and its weights, in parts, so that the weights are not copied."""
+    header = to_avro(record)
+    header += bytes(-len(header) % 8)  # aligns the weights
+    return [memoryview(_HEADER_SIZE.pack(len(header)) + header), weights.view(np.uint8).data]
+
+
+def decode(kind: type[R], encoded: Array, entry: np.dtype[np.void]) -> tuple[R, Array]:
+    weights_start = _HEADER_SIZE.size + _HEADER_SIZE.unpack_from(encoded.data)[0]
+    record = from_avro(kind, encoded[_HEADER_SIZE.size : weights_start].tobytes())
+    return record, encoded[weights_start:].view(entry)

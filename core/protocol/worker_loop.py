@@ -1,0 +1,204 @@
+"""A worker's part of the protocol: when to read, learn, send, wait and start over."""
+
+from collections import Counter, deque
+from dataclasses import dataclass, field
+
+from streamgrad.compiled import Array
+from streamgrad.config import Config
+from streamgrad.errors import DataError, Unavailable
+from streamgrad.features.spec import Spec
+from streamgrad.model.state import ModelState
+from streamgrad.protocol.chunks import CHUNK_BYTES, split
+from streamgrad.protocol.follower import ModelFollower
+from streamgrad.protocol.ports import Batch, Log, NewId, RejectSink, Source, Topics
+from streamgrad.protocol.records import Partition
+from streamgrad.protocol.worker import Cut, Worker
+
+POLL_S = 0.02
+HOLD_AFTER_S = 1.0  # of waiting for a commit, before the worker turns to its group
+CAUGHT_UP_SYNC_S = 0.2
+_REFUSALS_BEFORE_SOLO = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerPorts:
+    source: Source
+    topics: Topics
+    updates: Log
+    model_log: Log
+    rejects: RejectSink
+    new_id: NewId
+    chunk_bytes: int = CHUNK_BYTES
+
+
+@dataclass
+class WorkerStats:
+    outcomes: Counter[str] = field(default_factory=Counter)  # of partials
+    bytes_sent: int = 0
+
+
+class WorkerLoop:
+    """Call `step` again and again. If it raises `Unavailable`, go on calling it."""
+
+    def __init__(self, config: Config, ports: WorkerPorts) -> None:
+        self.follower = ModelFollower(ports.model_log, self._on_commit)
+        self.worker: Worker | None = None
+        self.stats = WorkerStats()
+        self.in_flight: int | None = None  # the offset of the partial's last chunk
+        self._config = config
+        self._ports = ports
+        self._generation: int | None = None  # of the assignment that the source is placed for
+        self._topic_ids: dict[str, str] = {}
+        self._batch: Batch | None = None
+        self._cursor = 0
+        self._began_s = self._sent_s = 0.0
+        self._refusals = 0
+        self._solo: deque[Partition] = deque()
+        self._rejects_at_start = 0
+
+    def step(self, now_s: float) -> None:
+        if not (self.worker and self.worker.has_work):
+            self.follower.poll(POLL_S if self.in_flight is not None or not self.worker else 0)
+            while self.in_flight is None and self.follower.poll(0):
+                pass
+            self._began_s = now_s
+        if self.worker is None or self._awaits_commit(self.worker, now_s):
+            return
+        if not self._is_placed(self.worker):
+            self._start_at_frontier(self.worker)
+        caught_up = self._learn(self.worker)
+        if self._generation != self._ports.source.generation:
+            self._discard(self.worker)
+        elif self.worker.has_work and self._is_due(self.worker, now_s - self._began_s, caught_up):
+            self._send(self.worker, now_s)
+        elif self._solo and caught_up and not self.worker.has_work:
+            self._next_solo()
+
+    def flush(self, now_s: float) -> None:
+        """Send unsent work before stopping, unless it is too little to fix a scaling from."""
+        if self.worker and self.worker.has_work and not self.worker.is_warming_up:
+            self._send(self.worker, now_s)
+
+    def await_commit(self, now_s: float) -> None:
+        """Like `step`, but learn nothing more."""
+        self.follower.poll(POLL_S)
+        if self.worker:
+            self._awaits_commit(self.worker, now_s)
+
+    def _on_commit(self, model: ModelState, changed: Array | None) -> None:
+        if changed is None:
+            model.require_spec(Spec.of(self._config))
+        if self.worker is None:
+            self.worker = Worker(self._config.model, model)
+        else:
+            self.worker.follow(model, changed)
+
+    def _awaits_commit(self, worker: Worker, now_s: float) -> bool:
+        if self.in_flight is None:
+            return False
+        if worker.model.head.updates_offset <= self.in_flight:
+            if now_s - self._sent_s > HOLD_AFTER_S:
+                self._discard(worker)
+                self._ports.source.read_from({})
+                self._ports.source.poll(0)
+            return True
+        self.in_flight = None
+        frontier = worker.model.head.frontier()
+        accepted = all(frontier.get(key, 0) == offset for key, offset in self._sent_to.items())
+        self.stats.outcomes["accepted" if accepted else "refused"] += 1
+        self._ports.source.report({key: frontier.get(key, 0) for key in worker.work.starts})
+        self._refusals = 0 if accepted else self._refusals + 1
+        if self._solo:
+            self._next_solo()
+        elif self._refusals >= _REFUSALS_BEFORE_SOLO and len(self._ports.source.assignment) > 1:
+            # One contested partition must not starve the others: give each a partial of its own.
+            self._solo, self._generation = deque(self._ports.source.assignment), None
+        return False
+
+    def _next_solo(self) -> None:
+        self._solo.popleft()
+        self._generation, self._refusals = None, 0
+
+    def _is_placed(self, worker: Worker) -> bool:
+        if self._generation != self._ports.source.generation:
+            return False
+        if worker.has_work:
+            return True
+        head = worker.model.head
+        frontier = head.frontier()
+        return head.topic_ids == self._topic_ids and all(
+            frontier.get(key, 0) == offset for key, offset in worker.work.starts.items()
+        )
+
+    def _discard(self, worker: Worker) -> None:
+        worker.start(worker.work.starts, workers=1)
+        self._batch, self._generation = None, None
+
+    def _start_at_frontier(self, worker: Worker) -> None:
+        source, head = self._ports.source, worker.model.head
+        self._discard(worker)
+        generation, frontier = source.generation, head.frontier()
+        offsets = {partition: frontier.get(partition, 0) for partition in source.assignment}
+        self._solo = deque(partition for partition in self._solo if partition in offsets)
+        worker.start(offsets, len(self._ports.topics.partitions()) / max(len(offsets), 1))
+        source.read_from({self._solo[0]: offsets[self._solo[0]]} if self._solo else offsets)
+        source.report(offsets)
+        self._generation, self._topic_ids = generation, head.topic_ids
+
+    def _learn(self, worker: Worker) -> bool:
+        """Learn some events, and say whether the source had no more for now."""
+        if self._batch is None:
+            self._batch, self._cursor = self._ports.source.poll(POLL_S), 0
+        batch = self._batch
+        if self._generation != self._ports.source.generation:
+            return False
+        self._cursor = worker.learn(batch, self._cursor)
+        self._stop_if_all_rejected(worker)
+        if self._cursor < len(batch):
+            return False
+        worker.finish(batch)
+        self._batch = None
+        return batch.drained
+
+    def _is_due(self, worker: Worker, waited_s: float, caught_up: bool) -> bool:
+        sync = self._config.sync
+        if worker.is_full:
+            return True
+        if worker.is_warming_up:
+            return waited_s >= sync.warmup_s
+        return waited_s >= (
+            min(sync.interval_s, CAUGHT_UP_SYNC_S) if caught_up else sync.interval_s
+        )
+
+    def _stop_if_all_rejected(self, worker: Worker, cut: Cut | None = None) -> None:
+        """A wrong schema or field name must not turn the whole backlog into rejects."""
+        rejects = cut.rejects if cut else worker.rejects
+        count = self._rejects_at_start + len(rejects)
+        if worker.events_learned or not rejects:
+            return
+        if 0 < self._config.require_source().stop_after_rejects <= count:
+            last = rejects[-1]
+            raise DataError(
+                f"all of the first {count:,} events were rejected, as at "
+                f"{last.topic}[{last.partition}] offset {last.offset}: {last.message}\n"
+                "Fix the config, or set source.stop_after_rejects = 0 to pass over them."
+            )
+        self._rejects_at_start = count if cut else self._rejects_at_start
+
+    def _send(self, worker: Worker, now_s: float) -> None:
+        ports, generation = self._ports, self._generation
+        self._generation = None  # so that any failure below starts over at the frontier
+        cut = worker.cut(self._topic_ids)
+        self._stop_if_all_rejected(worker, cut)
+        if not ports.topics.ids().items() <= self._topic_ids.items():
+            return  # the events may be of a topic that the model does not know yet
+        try:
+            ports.rejects.deliver(cut.rejects)  # a commit must never count a reject that was lost
+            chunks = split(cut.partial, cut.changes, ports.new_id(), ports.chunk_bytes)
+            self.in_flight = ports.updates.append(chunks)
+        except Unavailable:
+            self.stats.outcomes["undelivered"] += 1
+            raise
+        self.stats.bytes_sent += cut.changes.nbytes
+        self._sent_to = {span.end.key: span.end.next_offset for span in cut.partial.spans}
+        self._generation, self._sent_s = generation, now_s
