@@ -1,0 +1,68 @@
+"""The worker service."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+
+from streamgrad.config import Config
+from streamgrad.consumers.events import open_source
+from streamgrad.consumers.service import new_id, step_until
+from streamgrad.errors import Unavailable
+from streamgrad.kafka.cluster import Cluster
+from streamgrad.kafka.logs import KafkaLog, KafkaRejects, ensure_pipeline_topics
+from streamgrad.kafka.topics import KafkaTopics
+from streamgrad.protocol.worker_loop import WorkerLoop, WorkerPorts
+
+log = logging.getLogger(__name__)
+
+_LAST_COMMIT_WAIT_S = 1.0
+_PATIENCE_S = 10.0
+
+
+def run_worker(
+    config: Config, should_stop: Callable[[], bool], metrics: tuple[str, int] | None
+) -> None:
+    name = config.name
+    cluster = Cluster(config.kafka_properties())
+    topics = KafkaTopics(cluster, config.require_source())
+    ensure_pipeline_topics(cluster, name)
+    with (
+        open_source(config, cluster) as source,
+        closing(KafkaLog(cluster, f"{name}.model", f"{name}.readers")) as model_log,
+    ):
+        ports = WorkerPorts(
+            source=source,
+            topics=topics,
+            updates=KafkaLog(cluster, f"{name}.updates", f"{name}.readers"),
+            model_log=model_log,
+            rejects=KafkaRejects(cluster, f"{name}.rejects"),
+            new_id=new_id,
+        )
+        loop = WorkerLoop(config, ports)
+        if metrics:
+            from streamgrad.monitoring.endpoints import monitor_worker
+
+            monitor_worker(config, cluster, loop, source, metrics)
+        active_s = time.monotonic()
+
+        def step() -> None:
+            nonlocal active_s
+            loop.step(now_s := time.monotonic())
+            if loop.worker is not None and loop.in_flight is None:
+                active_s = now_s
+            elif now_s - active_s > _PATIENCE_S:
+                log.warning("Waiting for a reducer; is `streamgrad reducer` running?")
+                active_s = now_s + 5 * _PATIENCE_S
+
+        step_until(should_stop, step)
+        with suppress(Unavailable):  # what is not sent is read again from the frontier
+            _hand_over(loop)
+
+
+def _hand_over(loop: WorkerLoop) -> None:
+    """Send the last partial, and give it a moment to land before others take the partitions."""
+    loop.flush(time.monotonic())
+    deadline = time.monotonic() + _LAST_COMMIT_WAIT_S
+    while loop.in_flight is not None and time.monotonic() < deadline:
+        loop.await_commit(time.monotonic())

@@ -1,0 +1,5 @@
+"""Commands that help to choose a model."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

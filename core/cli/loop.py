@@ -1,0 +1,5 @@
+"""Commands that close the loop."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

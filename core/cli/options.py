@@ -1,0 +1,86 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from streamgrad.config import Config, Files
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+PORT = click.IntRange(1, 65535)
+DEFAULT_BOOTSTRAP = "127.0.0.1:9092"
+
+data_argument = click.argument("data", nargs=-1, required=True)
+model_argument = click.argument("model_path", metavar="MODEL")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+output_option = click.option(
+    "-o", "--output", required=True, metavar="MODEL", help="The file to write."
+)
+names_option = click.option(
+    "--feature-names/--no-feature-names",
+    default=True,
+    help="Store the values behind the 100 strongest weights, for `inspect`.",
+)
+
+
+def config_option(required: bool = True) -> Callable[[Command], Command]:
+    return click.option(
+        "-c",
+        "--config",
+        "config_path",
+        type=Path,
+        required=required,
+        metavar="FILE",
+        help="The TOML config.",
+    )
+
+
+def read_config(path: Path) -> Config:
+    from streamgrad.config import load_config
+
+    return load_config(path)
+
+
+def file_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Flags for the [files] table; the command gets those that were given as `file_flags`."""
+
+    @click.option("--names", metavar="A,B,...", help="Column names, for a file with no header.")
+    @click.option("--delimiter", metavar="CHAR", help="Where it cannot be told from the file.")
+    @click.option("--decimal", type=click.Choice([".", ","]), help="What 1,234 and 1.234 mean.")
+    @click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="What 01/02/2024 means.")
+    @functools.wraps(command)
+    def with_flags(**values: Any) -> None:
+        flags = {key: values.pop(key) for key in ("names", "delimiter", "decimal", "date_order")}
+        flags["names"] = flags["names"] and tuple(
+            name.strip() for name in flags["names"].split(",")
+        )
+        command(file_flags={key: value for key, value in flags.items() if value}, **values)
+
+    return with_flags
+
+
+def files_table(config: Config | None, file_flags: dict[str, Any]) -> Files:
+    from msgspec.structs import replace
+
+    from streamgrad.config import Files
+
+    return replace(config.files if config else Files(), **file_flags)
+
+
+def metrics_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The command gets `metrics`: the address to serve them on, or None."""
+
+    @click.option("--metrics-port", type=PORT, help="Serve Prometheus metrics at /metrics.")
+    @click.option("--metrics-host", default="127.0.0.1", help="The address to serve them on.")
+    @functools.wraps(command)
+    def with_address(metrics_port: int | None, metrics_host: str, **values: Any) -> None:
+        command(metrics=(metrics_host, metrics_port) if metrics_port else None, **values)
+
+    return with_address

@@ -1,0 +1,5 @@
+"""Commands that save events and publish them again."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,211 @@
+"""Clients for the configured cluster, and what we ask of it besides reading and writing."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from confluent_kafka import (
+    Consumer,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
+
+from streamgrad.errors import BrokerError, ConfigError, Unavailable, near_match
+from streamgrad.protocol.records import Partition
+
+log = logging.getLogger(__name__)
+
+CONNECT_TIMEOUT_S = 4.0
+REQUEST_TIMEOUT_S = 10.0
+MAX_REPLICAS = 3
+
+_DEFAULTS = {
+    "client.id": "streamgrad",
+    "allow.auto.create.topics": False,  # such a topic would have the wrong settings
+    "socket.nagle.disable": True,
+    "reconnect.backoff.max.ms": 1000,
+}
+_PRODUCER_DEFAULTS = {
+    "linger.ms": 0,
+    "message.timeout.ms": 30_000,
+    "queue.buffering.max.kbytes": 32 << 10,
+    "partitioner": "murmur2_random",  # as Java's clients do
+}
+_PRODUCER_REQUIRED = {"acks": "all", "enable.idempotence": True}  # nothing lost, nothing reordered
+_CONSUMER_DEFAULTS = {
+    "fetch.queue.backoff.ms": 5,
+    "fetch.wait.max.ms": 100,  # a seek waits for the fetch before it
+    "fetch.error.backoff.ms": 50,
+    "fetch.max.bytes": 16 << 20,
+    "queued.min.messages": 20_000,
+    "queued.max.messages.kbytes": 32 << 10,
+    "topic.metadata.refresh.interval.ms": 10_000,  # to notice new partitions
+}
+_CLASSIC_GROUP_DEFAULTS = {
+    "group.protocol": "classic",
+    "session.timeout.ms": 10_000,
+    "heartbeat.interval.ms": 500,
+}
+_CONSUMER_REQUIRED = {
+    "auto.offset.reset": "error",  # we always know where to read; a jump would lose events
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "isolation.level": "read_committed",
+}
+_FINAL_ERRORS = (
+    "AUTHORIZATION", "AUTHENTICATION", "TOO_LARGE", "POLICY", "INVALID_RE", "INVALID_CONFIG",
+    "INVALID_SESSION", "INVALID_PARTITIONS", "TOPIC_EXCEPTION", "UNSUPPORTED", "INCONSISTENT_GROUP",
+    "FENCED_INSTANCE",
+)  # fmt: skip
+
+Client = TypeVar("Client")
+
+
+def translate(error: KafkaError, doing: str) -> Exception:
+    """An error that either says what to fix, or that trying again may help."""
+    if any(part in error.name() for part in _FINAL_ERRORS):
+        return BrokerError(f"Kafka refused {doing}: {error.str()}")
+    return Unavailable(f"Kafka failed {doing}: {error.str()}")
+
+
+@contextmanager
+def kafka_errors(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as error:
+        raise translate(error.args[0], doing) from None
+
+
+def assign_paused(consumer: Consumer, added: list[TopicPartition]) -> None:
+    """Take partitions in a rebalance, and read nothing of them yet."""
+    for partition in added:
+        partition.offset = 0  # or the client would look for group offsets, which we do not go by
+    try:
+        consumer.incremental_assign(added)
+    except KafkaException:  # the group's protocol is eager
+        consumer.assign(added)
+    consumer.pause(added)
+
+
+class Cluster:
+    def __init__(self, properties: Mapping[str, Any]) -> None:
+        """Connect, or say within seconds why that fails."""
+        self._properties = dict(properties)
+        self._last_error = "no answer"
+        required = (
+            _PRODUCER_REQUIRED | _CONSUMER_REQUIRED | {"group.id": "", "transactional.id": ""}
+        )
+        for key in required.keys() & self._properties.keys():
+            if str(self._properties.pop(key)).lower() != str(required[key]).lower():
+                log.warning('Ignoring kafka."%s": streamgrad\'s guarantees rest on its own', key)
+        self.admin = self._client(AdminClient, {}, {"error_cb": self._note_error})
+        try:
+            self._brokers = len(self.admin.list_topics(timeout=CONNECT_TIMEOUT_S).brokers)
+        except KafkaException:
+            self.admin.poll(0)
+            raise BrokerError(
+                f"cannot reach Kafka at {properties['bootstrap.servers']} ({self._last_error})\n"
+                "Check the [kafka] table, or start a local node with `streamgrad broker`."
+            ) from None
+
+    def producer(self, **defaults: Any) -> Producer:
+        return self._client(Producer, _PRODUCER_DEFAULTS | defaults, _PRODUCER_REQUIRED)
+
+    def consumer(self, group: str, **defaults: Any) -> Consumer:
+        is_classic = self._properties.get("group.protocol", "classic") == "classic"
+        defaults = _CONSUMER_DEFAULTS | (_CLASSIC_GROUP_DEFAULTS if is_classic else {}) | defaults
+        required = {
+            "group.id": group,
+            "enable.partition.eof": defaults.get("enable.partition.eof", False),
+        }
+        return self._client(Consumer, defaults, _CONSUMER_REQUIRED | required)
+
+    def describe(self, topics: Iterable[str]) -> dict[str, tuple[str, int]]:
+        """The id and the number of partitions of each of these topics that exists."""
+        asked = self.admin.describe_topics(
+            TopicCollection(list(topics)), request_timeout=REQUEST_TIMEOUT_S
+        )
+        found = {}
+        for topic, answer in asked.items():
+            try:
+                found[topic] = str(answer.result().topic_id), len(answer.result().partitions)
+            except KafkaException as error:
+                if error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                    raise translate(error.args[0], f"to describe {topic}") from None
+        return found
+
+    def partitions(self, topics: Iterable[str]) -> list[Partition]:
+        described = self.describe(topics := list(topics))
+        for topic in topics:
+            if topic not in described:
+                hint = near_match(topic, self.admin.list_topics(timeout=REQUEST_TIMEOUT_S).topics)
+                raise BrokerError(
+                    f'Kafka has no topic "{topic}"{hint or "; create it, as `produce` does"}'
+                )
+        return [Partition(t, number) for t in topics for number in range(described[t][1])]
+
+    def ensure_topic(self, topic: str, partitions: int, settings: Mapping[str, str]) -> bool:
+        """Create a topic, safely replicated, unless it exists; say whether it did not."""
+        if self.describe([topic]):
+            return False
+        replicas = min(self._brokers, MAX_REPLICAS)
+        settings = {"min.insync.replicas": str(replicas // 3 + 1), **settings}
+        try:
+            new = NewTopic(topic, partitions, replicas, config=settings)
+            self.admin.create_topics([new], request_timeout=REQUEST_TIMEOUT_S)[topic].result()
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                raise translate(error.args[0], f"to create {topic}") from None
+        self._await_leaders(topic)
+        return True
+
+    def first_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        return self._offsets(partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+
+    def end_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        """Where committed events end."""
+        return self._offsets(partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
+
+    def _offsets(self, partitions: Iterable[Partition], which: Any) -> dict[Partition, int]:
+        with kafka_errors("to list offsets"):
+            asked = self.admin.list_offsets(
+                {TopicPartition(*partition): which for partition in partitions},
+                isolation_level=IsolationLevel.READ_COMMITTED,
+                request_timeout=REQUEST_TIMEOUT_S,
+            )
+            return {Partition(p.topic, p.partition): a.result().offset for p, a in asked.items()}
+
+    def _await_leaders(self, topic: str) -> None:
+        """A client that asks too early remembers for a long time that the topic is unknown."""
+        deadline = time.monotonic() + REQUEST_TIMEOUT_S
+        while time.monotonic() < deadline:
+            with kafka_errors(f"to describe {topic}"):
+                known = self.admin.list_topics(topic, REQUEST_TIMEOUT_S).topics[topic].partitions
+            if known and all(partition.leader >= 0 for partition in known.values()):
+                return
+            time.sleep(0.02)
+        raise Unavailable(f"the new topic {topic} has no leader yet")
+
+    def _client(
+        self,
+        kind: Callable[[dict[str, Any]], Client],
+        defaults: dict[str, Any],
+        required: dict[str, Any],
+    ) -> Client:
+        # librdkafka's own log would bury our one-line errors.
+        quiet = {} if "debug" in self._properties else {"log_level": 0}
+        try:
+            return kind(_DEFAULTS | quiet | defaults | self._properties | required)
+        except KafkaException as error:
+            raise ConfigError(f"[kafka]: {error.args[0].str()}") from None
+
+    def _note_error(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._last_error = error.str().split(": ", 1)[-1].split(" (after ")[0]

@@ -1,0 +1,32 @@
+"""Which of several reducers works: the one that their group gives the updates topic to."""
+
+from confluent_kafka import Consumer, TopicPartition
+
+from streamgrad.errors import BrokerError
+from streamgrad.kafka.cluster import Cluster, assign_paused, translate
+
+
+class Leadership:
+    def __init__(self, cluster: Cluster, group: str, topic: str) -> None:
+        self._group = group
+        self._is_leader = False
+        self._consumer = cluster.consumer(group)
+        self._consumer.subscribe([topic], self._on_assign, self._on_revoke, self._on_revoke)
+
+    def is_leader(self) -> bool:
+        """Call this often: it also keeps the membership alive."""
+        message = self._consumer.poll(0)
+        error = None if message is None else message.error()
+        if error and isinstance(fault := translate(error, f"to join {self._group}"), BrokerError):
+            raise fault
+        return self._is_leader
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _on_assign(self, consumer: Consumer, added: list[TopicPartition]) -> None:
+        assign_paused(consumer, added)
+        self._is_leader |= bool(added)
+
+    def _on_revoke(self, _: Consumer, removed: list[TopicPartition]) -> None:
+        self._is_leader &= not removed

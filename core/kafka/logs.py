@@ -1,0 +1,99 @@
+"""Our own topics: the updates, the model log and the rejects."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from confluent_kafka import Consumer, KafkaError, TopicPartition
+
+from streamgrad.errors import BrokerError
+from streamgrad.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, kafka_errors, translate
+from streamgrad.kafka.writer import Writer
+from streamgrad.protocol.ports import OutOfRange
+from streamgrad.protocol.records import Partition, Reject, to_avro
+
+# The reducer trims these topics itself; small segments let the broker free what it trims.
+LOG_SETTINGS = {
+    "cleanup.policy": "delete",
+    "retention.ms": "-1",
+    "retention.bytes": "-1",
+    "segment.bytes": str(128 << 20),
+    "unclean.leader.election.enable": "false",
+}
+_MESSAGES_A_READ = 128
+
+
+def ensure_pipeline_topics(cluster: Cluster, name: str) -> None:
+    for topic in (f"{name}.model", f"{name}.updates"):
+        if not cluster.ensure_topic(topic, 1, LOG_SETTINGS):
+            partitions = len(cluster.partitions([topic]))
+            if partitions != 1:
+                raise BrokerError(f"{topic} has {partitions} partitions; make it anew with one")
+    cluster.ensure_topic(f"{name}.rejects", 1, {})
+
+
+class KafkaLog:
+    def __init__(self, cluster: Cluster, topic: str, group: str) -> None:
+        """The group is never joined; the client only needs one named."""
+        self._cluster = cluster
+        self._topic = topic
+        self._group = group
+        self._consumer: Consumer | None = None
+
+    @cached_property
+    def _writer(self) -> Writer:
+        return Writer(self._cluster, self._topic)
+
+    def append(self, messages: Iterable[bytes]) -> int:
+        self._writer.send(messages)
+        self._writer.confirm()
+        return self._writer.last_offset
+
+    def seek(self, offset: int) -> None:
+        settings = {"max.partition.fetch.bytes": 4 << 20}
+        if self._consumer is None:
+            self._consumer = self._cluster.consumer(self._group, **settings)
+        self._consumer.assign([TopicPartition(self._topic, 0, offset)])
+
+    def read(self, timeout_s: float) -> list[tuple[int, bytes]]:
+        if self._consumer is None or (first := self._consumer.poll(timeout_s)) is None:
+            return []
+        read = []
+        for message in [first, *self._consumer.consume(_MESSAGES_A_READ, 0)]:
+            if (error := message.error()) is None:
+                read.append((message.offset() or 0, message.value() or b""))
+            elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+                raise OutOfRange
+            elif isinstance(fault := translate(error, f"to read {self._topic}"), BrokerError):
+                raise fault
+        return read
+
+    def bounds(self) -> tuple[int, int]:
+        only = Partition(self._topic, 0)
+        return self._cluster.first_offsets([only])[only], self._cluster.end_offsets([only])[only]
+
+    def trim(self, before: int) -> None:
+        with kafka_errors(f"to trim {self._topic}"):
+            point = [TopicPartition(self._topic, 0, min(before, self.bounds()[1]))]
+            asked = self._cluster.admin.delete_records(point, request_timeout=REQUEST_TIMEOUT_S)
+            for answer in asked.values():
+                answer.result()
+
+    def close(self) -> None:
+        if self._consumer is not None:
+            self._consumer.close()
+
+
+class KafkaRejects:
+    def __init__(self, cluster: Cluster, topic: str) -> None:
+        self._cluster = cluster
+        self._topic = topic
+
+    @cached_property
+    def _writer(self) -> Writer:
+        return Writer(self._cluster, self._topic)
+
+    def deliver(self, rejects: Sequence[Reject]) -> None:
+        if rejects:
+            keys = (f"{r.topic}/{r.partition}/{r.offset}".encode() for r in rejects)
+            self._writer.send(map(to_avro, rejects), keys)
+            self._writer.confirm()

@@ -1,0 +1,95 @@
+"""The source topics as a whole."""
+
+import math
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from confluent_kafka import KafkaError, Message, TopicPartition
+
+from streamgrad.config import Source
+from streamgrad.errors import BrokerError, Unavailable
+from streamgrad.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, translate
+from streamgrad.protocol.records import Partition
+
+_FRESH_S = 0.5  # a topic cannot be deleted, made anew and filled past our offsets this fast
+
+
+class KafkaTopics:
+    def __init__(self, cluster: Cluster, source: Source) -> None:
+        self._cluster = cluster
+        self._names = source.topics
+        self._described_s = -math.inf
+        cluster.partitions(self._names)  # fails now if one is missing
+
+    def ids(self) -> dict[str, str]:
+        return {topic: topic_id for topic, (topic_id, _) in self._describe().items()}
+
+    def partitions(self) -> list[Partition]:
+        counts = {topic: count for topic, (_, count) in self._describe().items()}
+        return [Partition(topic, number) for topic in counts for number in range(counts[topic])]
+
+    def start_offsets(self) -> dict[Partition, int]:
+        return self._cluster.first_offsets(self.partitions())
+
+    def _describe(self) -> dict[str, tuple[str, int]]:
+        if time.monotonic() - self._described_s > _FRESH_S:
+            self._described = self._cluster.describe(self._names)
+            if missing := set(self._names) - set(self._described):
+                raise Unavailable(f"the topic {min(missing)} is gone")
+            self._described_s = time.monotonic()
+        return self._described
+
+
+def read_ranges(
+    cluster: Cluster, group: str, ranges: Mapping[Partition, range]
+) -> Iterator[list[Message]]:
+    """The messages at these offsets, in batches, without joining the group."""
+    stops = {partition: span.stop for partition, span in ranges.items() if span}
+    consumer = cluster.consumer(group, **{"enable.partition.eof": True})
+    try:
+        consumer.assign(
+            [TopicPartition(*partition, ranges[partition].start) for partition in stops]
+        )
+        heard_s = time.monotonic()
+        while stops:
+            messages = consumer.consume(2000, 0.02)
+            if messages:
+                heard_s = time.monotonic()
+            elif time.monotonic() - heard_s > 3 * REQUEST_TIMEOUT_S:
+                raise Unavailable(f"Kafka sends nothing more of {min(stops)}")
+            wanted = []
+            for message in messages:
+                key: Any = message.topic(), message.partition()
+                error = message.error()
+                if error and error.code() != KafkaError._PARTITION_EOF:
+                    _raise_if_final(error, f"{key[0]}[{key[1]}]")
+                elif (stop := stops.get(key)) is not None:
+                    offset = message.offset() or 0
+                    if offset < stop and not error:
+                        wanted.append(message)
+                    if offset + (not error) >= stop:
+                        del stops[key]
+                        consumer.pause([TopicPartition(*key)])
+            if wanted:
+                yield wanted
+    finally:
+        consumer.close()
+
+
+def latest_messages(
+    cluster: Cluster, group: str, topics: tuple[str, ...], count: int
+) -> list[Message]:
+    """About `count` of the newest messages, from all partitions alike."""
+    partitions = cluster.partitions(topics)
+    firsts, ends = cluster.first_offsets(partitions), cluster.end_offsets(partitions)
+    each = math.ceil(count / max(sum(ends[p] > firsts[p] for p in partitions), 1))
+    ranges = {p: range(max(firsts[p], ends[p] - each), ends[p]) for p in partitions}
+    return [message for messages in read_ranges(cluster, group, ranges) for message in messages]
+
+
+def _raise_if_final(error: KafkaError, place: str) -> None:
+    if error.code() == KafkaError._AUTO_OFFSET_RESET:
+        raise BrokerError(f"retention deleted part of {place} while it was being read")
+    if isinstance(fault := translate(error, f"to read {place}"), BrokerError):
+        raise fault

@@ -1,0 +1,59 @@
+"""Writing to a topic, with the certainty that all arrived."""
+
+from collections.abc import Iterable
+from itertools import repeat
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Message
+
+from streamgrad.kafka.cluster import Cluster, translate
+
+ANY_PARTITION = -1
+
+
+class Writer:
+    def __init__(self, cluster: Cluster, topic: str, **settings: Any) -> None:
+        self.topic = topic
+        self.last_offset = -1
+        self._cluster = cluster
+        self._settings = settings | {"on_delivery": self._on_delivery}
+        self._producer = cluster.producer(**self._settings)
+        self._error: KafkaError | None = None
+
+    def send(
+        self,
+        values: Iterable[bytes | None],
+        keys: Iterable[bytes | None] = repeat(None),
+        partitions: Iterable[int] = repeat(ANY_PARTITION),
+    ) -> None:
+        """Queue messages, waiting while the queue is full. A failure may show only in `confirm`."""
+        produce, topic = self._producer.produce, self.topic
+        for value, key, partition in zip(values, keys, partitions, strict=False):
+            while not self._error:
+                try:
+                    produce(topic, value, key, partition)
+                    break
+                except BufferError:
+                    self._producer.poll(0.005)
+                except KafkaException as error:
+                    self._error = error.args[0]
+        self._producer.poll(0)
+        if self._error:
+            self.confirm()
+
+    def confirm(self) -> None:
+        """Wait until all that was sent is durable."""
+        try:
+            while not self._error and self._producer.flush(0.5):
+                pass
+        except KafkaException as fatal:
+            self._error = fatal.args[0]
+        if error := self._error:
+            # A producer that has failed may refuse all further work.
+            self._producer.purge(in_queue=True, in_flight=True, blocking=False)
+            self._producer, self._error = self._cluster.producer(**self._settings), None
+            raise translate(error, f"to write to {self.topic}")
+
+    def _on_delivery(self, error: KafkaError | None, message: Message) -> None:
+        self._error = self._error or error
+        self.last_offset = message.offset() or 0

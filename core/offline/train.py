@@ -1,0 +1,81 @@
+"""Online learning over files."""
+
+import bisect
+import logging
+from collections import deque
+from collections.abc import Callable
+
+from streamgrad.compiled import Array
+from streamgrad.config import Config
+from streamgrad.errors import DataError
+from streamgrad.features.naming import NAMING_EVENTS, name_strongest
+from streamgrad.formats.cells import Cells
+from streamgrad.model.file import load_state
+from streamgrad.model.state import ModelState
+from streamgrad.offline.events import Data
+from streamgrad.offline.passes import Passes, reordered
+from streamgrad.offline.rounds import Rounds
+from streamgrad.protocol.records import Reject
+from streamgrad.protocol.worker import Cut
+
+log = logging.getLogger(__name__)
+
+REJECTS_SHOWN = 5
+_GIVE_UP_AFTER_REJECTS = 10_000
+
+
+def train(
+    config: Config,
+    data: Data,
+    workers: int = 1,
+    passes: Passes | None = None,
+    on_predictions: Callable[[Array], None] | None = None,
+) -> ModelState:
+    """`on_predictions` gets each row's before-update prediction in order, NaN if it has none."""
+    rejects = _RejectLog()
+
+    def on_cut(cut: Cut) -> None:
+        rejects.note(cut.rejects)
+        if on_predictions:
+            on_predictions(cut.scores.predictions)
+
+    seed = load_state(config.model.start_from) if config.model.start_from else None
+    rounds = Rounds(config, workers, on_cut, seed)
+    slices = data.cells(rounds.model.spec, labelled=True)
+    latest: deque[Cells] = deque()
+    latest_events = 0
+    for cells, path, first_row in reordered(slices, passes or Passes()):
+        rejects.note_place(rounds.events, path, first_row)
+        rounds.learn(cells)
+        if not rounds.worker.events_learned and rounds.events >= _GIVE_UP_AFTER_REJECTS:
+            break
+        latest.append(cells)
+        latest_events += len(cells.status)
+        while latest_events - len(latest[0].status) >= NAMING_EVENTS:
+            latest_events -= len(latest.popleft().status)
+    model = rounds.finish()
+    if not model.head.total("learned"):
+        cause = rejects.shown[0] if rejects.shown else "the events are empty"
+        raise DataError(f"none of the first {rounds.events:,} rows can be learned: {cause}")
+    for line in rejects.shown:
+        log.warning("Rejected %s", line)
+    model.names = name_strongest(model, rounds.worker.featurizer, latest)
+    return model
+
+
+class _RejectLog:
+    """Finds the file and row of the first few rejects."""
+
+    def __init__(self) -> None:
+        self.shown: list[str] = []
+        self._starts: list[tuple[int, str]] = []
+
+    def note_place(self, offset: int, path: str, first_row: int) -> None:
+        if first_row == 0:
+            self._starts.append((offset, path))
+
+    def note(self, rejects: list[Reject]) -> None:
+        for reject in rejects[: REJECTS_SHOWN - len(self.shown)]:
+            position = bisect.bisect(self._starts, reject.offset, key=lambda start: start[0])
+            start, path = self._starts[position - 1]
+            self.shown.append(f"{path}, row {reject.offset - start + 1:,}: {reject.message}")
