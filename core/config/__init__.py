@@ -1,11 +1,10 @@
 """The TOML config: frozen, and checked at start-up."""
 
 import json
-import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
@@ -13,14 +12,7 @@ from msgspec import Meta
 from streamgrad.config.events import Files, Label, LabelValue, Source
 from streamgrad.config.learning import MAX_FIELDS, Features, Learning
 from streamgrad.config.loop import Join, Serve
-from streamgrad.config.section import (
-    Names,
-    NonNegative,
-    Positive,
-    Section,
-    TopicName,
-    expand_variables,
-)
+from streamgrad.config.section import Section, expand_variables
 from streamgrad.config.sync import Sync
 from streamgrad.errors import ConfigError, near_match
 
@@ -43,7 +35,7 @@ __all__ = [
 
 class Config(Section, frozen=True, kw_only=True):
     name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$")] = "streamgrad"
-    kafka: dict[str, str | int | float | bool] = {}
+    kafka: dict[str, str | int | float | bool] = msgspec.field(default_factory=dict)
     source: Source | None = None
     files: Files = Files()
     label: Label
