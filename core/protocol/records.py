@@ -75,6 +75,8 @@ class Head(Record, frozen=True, kw_only=True):
     tuning: bytes
     weights_written: int = 0
     snapshots: tuple[KeptSnapshot, ...] = ()
+    held_reason: str | None = None
+    good_version: int = 0
 
     def frontier(self) -> dict[Partition, int]:
         return {progress.key: progress.next_offset for progress in self.progress}

@@ -96,6 +96,7 @@ class Reducer:
         head = replace(
             head, version=head.version + 1, weights_written=head.weights_written + len(entries)
         )
+        head = replace(head, good_version=head.version)
         commit = Commit(parent_id=model.head.commit_id, head=head, costs=tuple(costs))
         return Proposal(commit, entries, refusals)
 
