@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-KERNELS := $(shell grep -rlE '^@(kernel|vector_kernel|inlined|subroutine|intrinsic)' --include='*.py' core producers consumers)
+KERNELS := $(shell grep -rlE '^@(kernel|inlined|subroutine|intrinsic)' --include='*.py' core producers consumers)
 
 .PHONY: install demo test lint bench
 

@@ -20,18 +20,16 @@ unsigned: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
 
 # Kernels allocate nothing, so they need none of the reference counting that slows array calls.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
-# Sums may be reordered so that loops vectorise; NaN and infinity keep their meaning.
-_REORDER = {"reassoc", "contract", "nsz", "arcp"}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the result on disk."""
-    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-
-
-def vector_kernel(function: Function) -> Function:
-    """A `kernel` whose arithmetic may be reordered."""
-    return cast(Function, numba.njit(cache=True, fastmath=_REORDER, **_OPTIONS)(function))
+    dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
+    if cache := getattr(dispatcher, "_cache", None):
+        # Before it loads from disk, numba imports its whole compiler, and scipy with it. That
+        # takes longer than most commands do, and kernels that allocate nothing need none of it.
+        cache.load_overload = cache._load_overload
+    return cast(Function, dispatcher)
 
 
 def inlined(function: Function) -> Function:
@@ -41,17 +39,20 @@ def inlined(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """Compile a helper that is too rare or too long to inline."""
-    return cast(Function, numba.njit(fastmath=False, **_OPTIONS)(function))
+    return cast(Function, numba.njit(**_OPTIONS)(function))
 
 
 def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], _intrinsic(function))
 
 
+def address_of(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+
+
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
     index = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    return builder.gep(array.data, [index])
+    return address_of(context, builder, signature.args[0], arguments[0], index)
 
 
 @intrinsic

@@ -42,7 +42,7 @@ from streamgrad.features.values import (
 )
 from streamgrad.features.words import distinct_words
 from streamgrad.formats import reasons
-from streamgrad.formats.cells import TEXT, Cells
+from streamgrad.formats.cells import INTEGER, TEXT, Cells
 from streamgrad.formats.paths import FieldTree
 from streamgrad.formats.reasons import MAX_FEATURES, OK
 from streamgrad.formats.text import mix
@@ -64,8 +64,8 @@ class Featurizer:
         self.tree = FieldTree(spec.fields)
         self._scratch = self.layout.new_scratch()
         self._numbers = len(spec.numbers)
-        # Features of bounded count are appended before the room is checked.
-        self._room = _ROOM + 8 + 3 * self._numbers + 2 * len(spec.features.overlaps)
+        # Features of bounded count are appended before the room is checked, and SGD reads ahead.
+        self._room = _ROOM + 32 + 3 * self._numbers + 2 * len(spec.features.overlaps)
 
     def rows(self, cells: Cells, scaling: Array, start: int, stop: int, labelled: bool) -> Rows:
         """Rows for the events from `start`: at least one, and as many before `stop` as fit."""
@@ -145,7 +145,7 @@ def _is_among(category: int, categories: Array) -> bool:
     return found
 
 
-@subroutine
+@inlined
 def _read_label(
     tables: Tables, scaling: Array, data: Array, cell: Any, rows: Rows, row: int
 ) -> int:
@@ -217,6 +217,11 @@ def _featurize_event(
         field = tables.fields[unsigned(cell["field"])]
         roles, kind, value, length = field["roles"], cell["kind"], cell["value"], cell["length"]
         status = OK
+        column = unsigned(field["number"])
+        is_count = roles == NUMBER and kind == INTEGER and cell["key"] == 0
+        if is_count and math.isnan(rows.numbers[row, column]):  # the commonest case, cut short
+            rows.numbers[row, column] = value
+            continue
         if roles & CATEGORY:
             present, name = read_category(data, kind, value, length)
             if present:
@@ -224,6 +229,8 @@ def _featurize_event(
                 group = field["category_group"]
                 count = put_hashed(tables, rows, count, field["seed"] + name, 1.0, group)
                 tokens = put_token(scratch, tokens, field["category_list"], name, 1.0)
+            if roles == CATEGORY and count <= most and tokens <= MAX_FEATURES:
+                continue
         if roles & (NUMBER | CLOCK | WEIGHT):
             kind, value = read_quantity(data, kind, value, length)
             number = as_number(kind, value)
@@ -235,7 +242,6 @@ def _featurize_event(
             if roles & NUMBER and kind == TEXT:
                 status = reasons.NOT_A_NUMBER
             elif roles & NUMBER and kind != MISSING:
-                column = unsigned(field["number"])
                 if cell["key"] == 0 and math.isnan(rows.numbers[row, column]):
                     rows.numbers[row, column] = number
                 else:  # in a map or a list, named by its key or its position

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from streamgrad.compiled import Array, inlined, shift_right, unsigned
 from streamgrad.features.layout import UNUSED, Scratch, Tables
-from streamgrad.formats.text import mix
 
 FIRST, COUNT = 0, 1  # columns of `Scratch.lists`
 END_OF_LIST = -1
+_GOLDEN_RATIO = 0x9E3779B97F4A7C15 - 2**64  # spreads names that differ only in their low bits
 
 
 class Rows(NamedTuple):
@@ -35,7 +35,7 @@ def put_feature(rows: Rows, count: int, index: int, value: float, group: int) ->
 def put_hashed(tables: Tables, rows: Rows, count: int, name: int, value: float, group: int) -> int:
     if group == UNUSED:
         return count
-    index = tables.first_hashed + shift_right(mix(name), 64 - tables.bits)
+    index = tables.first_hashed + shift_right(name * _GOLDEN_RATIO, 64 - tables.bits)
     return put_feature(rows, count, index, value, group)
 
 

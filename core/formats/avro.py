@@ -15,6 +15,7 @@ from streamgrad.compiled import (
     shift_right,
     signed,
     subroutine,
+    trailing_zeros,
     unsigned,
 )
 from streamgrad.formats import avro_plan as ops
@@ -32,7 +33,7 @@ from streamgrad.formats.cells import (
     put_cell,
 )
 from streamgrad.formats.paths import FieldTree
-from streamgrad.formats.text import hash_bytes, is_utf8
+from streamgrad.formats.text import HIGH_BITS, first_bytes, hash_bytes, is_utf8
 
 _MICROS_A_DAY = 86_400_000_000
 # Items of no size cost time without using up bytes, so steps are counted too.
@@ -65,6 +66,27 @@ def read_long(data: Array, position: int) -> tuple[int, int]:
         shift += 7
         position += 1
     return shift_right(raw, 1) ^ -(raw & 1), position
+
+
+@inlined
+def _read_value(data: Array, position: int) -> tuple[int, int]:
+    """`read_long` with no branch on the length, which for a value is hard to predict."""
+    word = load_word(data, position)
+    last_bytes = ~word & HIGH_BITS
+    if not last_bytes:
+        return read_long(data, position)
+    raw = word & (last_bytes ^ (last_bytes - 1)) & ~HIGH_BITS
+    raw = (raw & 0x007F007F007F007F) | (raw & 0x7F007F007F007F00) >> 1
+    raw = (raw & 0x00003FFF00003FFF) | (raw & 0x3FFF00003FFF0000) >> 2
+    raw = (raw & 0x000000000FFFFFFF) | (raw & 0x0FFFFFFF00000000) >> 4
+    return (raw >> 1) ^ -(raw & 1), position + (trailing_zeros(last_bytes) >> 3) + 1
+
+
+@inlined
+def _is_ascii(data: Array, start: int, length: int) -> bool:
+    """For 1 to 16 bytes."""
+    tail = load_word(data, start + max(length - 8, 0))
+    return (first_bytes(data, start, length) | (tail if length > 8 else 0)) & HIGH_BITS == 0
 
 
 @subroutine
@@ -103,13 +125,23 @@ def _decode_event(
             if tag != 2 - step["null_byte"]:
                 return reasons.BAD_AVRO, count
         if op <= ops.MAP_KEY:
-            value, position = read_long(data, position)
+            is_value = op == ops.LONG or op == ops.INT
+            value, position = _read_value(data, position) if is_value else read_long(data, position)
             if position < 0:
                 return reasons.BAD_AVRO, count
             if position > end:
                 return reasons.CUT_SHORT, count
 
-        if op == ops.STRING or op == ops.BYTES or op == ops.DECIMAL or op == ops.MAP_KEY:
+        if (
+            op == ops.STRING
+            and 0 < value <= min(end - position, 16)
+            and _is_ascii(data, position, value)
+        ):
+            kind, value, length = TEXT, position, value
+            position += length
+        elif op == ops.LONG:
+            pass
+        elif op == ops.STRING or op == ops.BYTES or op == ops.DECIMAL or op == ops.MAP_KEY:
             if value < 0:
                 return reasons.BAD_AVRO, count
             if value > end - position:
@@ -127,8 +159,6 @@ def _decode_event(
                     if steps[row]["key"] == name:
                         at, map_key = steps[row]["to"], stack[depth - 1, _OUTER_KEY]
                 continue
-        elif op == ops.LONG:
-            pass
         elif op == ops.DOUBLE:
             kind, value = FLOAT, load_word(data, position)
             position += 8

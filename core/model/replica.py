@@ -6,9 +6,10 @@ from streamgrad.compiled import Array, inlined, kernel, prefetch
 from streamgrad.config import Learning
 from streamgrad.features.rows import Rows
 from streamgrad.formats.reasons import MAX_FEATURES
+from streamgrad.model.lanes import LANES
 from streamgrad.model.loss import Link, score
 from streamgrad.model.merge import CHANGE
-from streamgrad.model.rates import AGE, AGREEMENT, TOTALS, by_group, group_table
+from streamgrad.model.rates import AGE, TOTALS, by_group, group_table
 from streamgrad.model.sgd import (
     DEFERRED,
     GAIN,
@@ -44,7 +45,7 @@ class Replica:
             np.zeros(len(groups), np.float32),
             np.empty(0, np.uint32),
             np.empty(0, np.float32),
-            *(np.empty(MAX_FEATURES, np.float32) for _ in range(4)),
+            *(np.zeros((MAX_FEATURES + LANES) * width, np.float32) for width in (4, 2, 1)),
         )
         self.follow(model, None)
 
@@ -74,8 +75,6 @@ class Replica:
         learner = self._learner
         if learner.counts[DEFERRED]:
             finish_batch(learner)
-        if not self._method.tunes:
-            learner.state[AGREEMENT] = 0
         changes = np.empty(learner.counts[TOUCHED], CHANGE)
         _take_changes(learner.slots, learner.touched, self._model.weights.slots, changes)
         learner.counts[TOUCHED] = 0

@@ -5,10 +5,24 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from streamgrad.compiled import Array, inlined, prefetch, subroutine, vector_kernel
+from streamgrad.compiled import Array, inlined, kernel, prefetch, unsigned
 from streamgrad.config import Learning
 from streamgrad.features.rows import Rows
 from streamgrad.formats.reasons import NOT_FINITE, OK
+from streamgrad.model.lanes import (
+    LANES,
+    add_four,
+    copy_four,
+    copy_pair,
+    least,
+    load_first,
+    load_fours,
+    load_pairs,
+    load_singles,
+    over_root,
+    store,
+    total_of,
+)
 from streamgrad.model.loss import Link, cost_of, prediction_from
 from streamgrad.model.merge import MAX_SQUARES
 from streamgrad.model.rates import (
@@ -31,8 +45,8 @@ _FIRST_SQUARES = 0.1
 _MAX_SQUARE = 100.0  # so that one event cannot age a weight for good
 _LEAST_GAIN = 1e-12
 _MAX_STEP = 1e18
-_MAX_COST = 1e100
-_LOOK_AHEAD = np.uint64(192)  # features
+_MAX_ERROR = 1e50
+_LOOK_AHEAD = unsigned(192)  # features
 
 
 class Method(NamedTuple):
@@ -63,31 +77,32 @@ class Method(NamedTuple):
 
 
 class Learner(NamedTuple):
-    slots: Array  # flat float32
+    """Arrays of records are flat float32."""
+
+    slots: Array  # records of (weight, squares, gain, trace)
     touched: Array
     counts: Array
     totals: Array  # the tuning's totals,
     state: Array  # and its groups
     groups: Array
-    rates: Array  # flat float32: each group's rate and emphasis
+    rates: Array  # records of (rate, emphasis), by group
     slopes: Array  # of one row's weighted sum, in each group's log rate
     deferred_indices: Array  # the steps of an unfinished mini-batch
     deferred_steps: Array
-    # One row's features:
-    sizes: Array
-    squares: Array
-    emphases: Array
-    steps: Array
+    # For each feature of one row:
+    row_slots: Array  # its slot, and later what to add to that
+    row_rates: Array  # its group's record, and later (its own rate, its squares)
+    row_slopes: Array
 
 
-@subroutine
+@inlined
 def _set_rates(learner: Learner) -> None:
     for group in range(len(learner.groups)):
         learner.rates[2 * group] = rate_of(learner.groups, learner.state, group)
         learner.rates[2 * group + 1] = learner.groups[group]["emphasis"]
 
 
-@vector_kernel
+@kernel
 def finish_batch(learner: Learner) -> None:
     """Take the mean of the deferred steps."""
     for at in range(learner.counts[DEFERRED]):
@@ -114,101 +129,144 @@ def _derivatives(
     return gradient * weight, curvature * weight
 
 
-@subroutine
-def _penalised(method: Method, weight: float, step: float, rate: float) -> float:
-    """The step with L2 shrinking the weight, and L1 drawing it to zero but not past."""
-    moved = weight + step - min(rate * method.l2, 1.0) * weight
-    return math.copysign(max(abs(moved) - rate * method.l1, 0.0), moved) - weight
+@inlined
+def _gather(learner: Learner, rows: Rows, first: int, size: int) -> float:
+    """Bring a row's slots together, and give its weighted sum."""
+    slots, slopes, last = learner.slots, learner.slopes, unsigned(rows.bounds[-1] - 1)
+    for group in range(len(slopes)):
+        slopes[group] = 0
+    total = 0.0
+    for k in range(size):
+        at = unsigned(first + k)
+        prefetch(slots, rows.indices[min(at + _LOOK_AHEAD, last)] * SLOT_FLOATS)
+        index, group, value = rows.indices[at], rows.groups[at], rows.values[at]
+        total += slots[index * SLOT_FLOATS + WEIGHT] * value
+        slopes[group] += slots[index * SLOT_FLOATS + TRACE] * f32(value)
+        copy_four(slots, index, learner.row_slots, k)
+        copy_pair(learner.rates, group, learner.row_rates, k)
+    return total
 
 
-@vector_kernel
+@inlined
+def _set_row_rates(
+    learner: Learner, method: Method, rows: Rows, first: int, size: int, gradient: float
+) -> float:
+    """Give each feature its rate, and say how far a gradient of 1 would move the weighted sum."""
+    squared, reach = min(gradient * gradient, _MAX_STEP), load_first(rows.values, first, 0)
+    updates = 0.0 if method.adaptive else learner.totals[AGE] // method.batch_size
+    for k in range(0, size, LANES):
+        values = load_first(rows.values, first + k, size - k)
+        squares, (rates, emphases) = (
+            load_fours(learner.row_slots, k)[1],
+            load_pairs(learner.row_rates, k),
+        )
+        if method.adaptive:
+            grown = squares + least(values * values * emphases * squared, _MAX_SQUARE)
+            squares = least(grown, MAX_SQUARES)
+            rates = over_root(rates, squares + _FIRST_SQUARES)
+        else:
+            rates = rates * 0 + method.c1 / (updates * method.decay + method.c2)
+        reach = reach + rates * values * values
+        store(learner.row_rates, k, (rates, squares))
+    return total_of(reach)  # type: ignore[no-any-return]
+
+
+@inlined
+def _set_changes(
+    learner: Learner,
+    rows: Rows,
+    first: int,
+    size: int,
+    descent: float,
+    stiffness: float,
+    reach: float,
+) -> None:
+    """Replace each of the row's slots by what is to be added to it."""
+    for k in range(size):
+        learner.row_slopes[k] = learner.slopes[rows.groups[unsigned(first + k)]]
+    # `pull` is the share of the error that this row removes. A weight's own part of it counts as
+    # gain, and so does a share of the rest that grows as the weight is seen more.
+    pull = stiffness * reach
+    for k in range(0, size, LANES):
+        values, (rates, squares) = (
+            load_first(rows.values, first + k, size - k),
+            load_pairs(learner.row_rates, k),
+        )
+        moves = rates * values
+        gains = least(moves * values * stiffness + (squares * 0.002 + 0.1) * pull, pull)
+        traces = moves * (descent - load_singles(learner.row_slopes, k)[0] * stiffness)
+        growth = squares - load_fours(learner.row_slots, k)[1]
+        store(learner.row_slots, k, (moves * descent, growth, gains + _LEAST_GAIN, traces))
+
+
+@inlined
+def _defer_steps(learner: Learner, method: Method, rows: Rows, first: int, size: int) -> None:
+    """Hold the weights' steps back for the mini-batch. L2 shrinks them; L1 draws them to zero."""
+    for k in range(size):
+        index, rate = rows.indices[first + k], learner.row_rates[2 * k]
+        step, weight = learner.row_slots[4 * k], learner.slots[index * SLOT_FLOATS + WEIGHT]
+        if k:  # the intercept comes first, and is not penalised
+            moved = weight + step - min(rate * method.l2, 1.0) * weight
+            step = math.copysign(max(abs(moved) - rate * method.l1, 0.0), moved) - weight
+        learner.deferred_indices[learner.counts[DEFERRED]] = index
+        learner.deferred_steps[learner.counts[DEFERRED]] = step
+        learner.counts[DEFERRED] += 1
+        learner.row_slots[4 * k] = 0
+    learner.counts[BATCHED] += 1
+
+
+@inlined
+def _scatter(learner: Learner, rows: Rows, first: int, size: int) -> None:
+    touched = learner.counts[TOUCHED]
+    for k in range(size):
+        index = rows.indices[unsigned(first + k)]
+        learner.touched[unsigned(touched)] = index
+        touched += learner.slots[index * SLOT_FLOATS + GAIN] <= 0
+        add_four(learner.row_slots, k, learner.slots, index)
+    learner.counts[TOUCHED] = touched
+
+
+@kernel
 def learn_rows(learner: Learner, method: Method, link: Link, rows: Rows, scored: Array) -> None:
     """Fill `scored` with predictions, then costs. A row that would break a weight is rejected."""
-    slots, counts, totals, rates = learner.slots, learner.counts, learner.totals, learner.rates
-    sizes, squares, steps, slopes = learner.sizes, learner.squares, learner.steps, learner.slopes
-    indices, groups, agreement = rows.indices, rows.groups, learner.state[AGREEMENT]
-    is_plain = method.l1 == 0 and method.l2 == 0 and method.batch_size == 1
-    last = np.uint64(max(rows.bounds[-1] - 1, 0))
+    totals, is_plain = learner.totals, method.l1 == 0 and method.l2 == 0 and method.batch_size == 1
     _set_rates(learner)
     for row in range(len(rows.status)):
         scored[0, row] = scored[1, row] = math.nan
         if rows.status[row] != OK:
             continue
-        first, size = (
-            np.uint64(rows.bounds[row]),
-            np.uint64(rows.bounds[row + 1] - rows.bounds[row]),
+        first, size, label = (
+            rows.bounds[row],
+            rows.bounds[row + 1] - rows.bounds[row],
+            rows.labels[row],
         )
-
-        total = 0.0
-        for group in range(len(slopes)):
-            slopes[group] = 0
-        for k in range(size):
-            prefetch(slots, indices[min(first + k + _LOOK_AHEAD, last)] * SLOT_FLOATS)
-            slot, rate = indices[first + k] * SLOT_FLOATS, groups[first + k] * np.uint64(2)
-            total += slots[slot + WEIGHT] * rows.values[first + k]
-            sizes[k], squares[k] = rows.values[first + k], slots[slot + SQUARES]
-            slopes[groups[first + k]] += slots[slot + TRACE] * sizes[k]
-            steps[k], learner.emphases[k] = rates[rate], rates[rate + np.uint64(1)]
+        total = _gather(learner, rows, first, size)
         prediction = prediction_from(link, total)
-        cost = cost_of(link, prediction, rows.labels[row])
-        if not (cost < _MAX_COST and abs(total) < _MAX_COST):
+        if not abs(total) + abs(prediction - label) < _MAX_ERROR:
             rows.status[row] = NOT_FINITE
             continue
         gradient, curvature = _derivatives(
-            totals, method, link, prediction, rows.labels[row], rows.weights[row]
+            totals, method, link, prediction, label, rows.weights[row]
         )
-
-        # `steps` gets each feature's rate; `reach` is how far a unit gradient moves the sum.
-        squared, reach = f32(min(gradient * gradient, _MAX_STEP)), f32(0)
-        if method.adaptive:
-            for k in range(size):
-                square = sizes[k] * sizes[k]
-                grown = squares[k] + min(squared * square * learner.emphases[k], f32(_MAX_SQUARE))
-                squares[k] = min(grown, f32(MAX_SQUARES))
-                steps[k] /= np.sqrt(squares[k] + f32(_FIRST_SQUARES))
-                reach += steps[k] * square
-        else:
-            updates = totals[AGE] // method.batch_size
-            for k in range(size):
-                steps[k] = method.c1 / (updates * method.decay + method.c2)
-                reach += steps[k] * sizes[k] * sizes[k]
+        reach = _set_row_rates(learner, method, rows, first, size, gradient)
         damping = 1 / (1 + curvature * reach)  # keeps a step from overshooting
-        descent = f32(-gradient * damping if method.adaptive else -gradient)
-        if not abs(descent) * math.sqrt(reach) < _MAX_STEP:
+        descent = -gradient * damping if method.adaptive else -gradient
+        if not descent * descent * reach + reach < _MAX_STEP**2:
             rows.status[row] = NOT_FINITE
             continue
-        scored[0, row], scored[1, row] = prediction, cost
-
-        # `pull` is the share of the error that this row removes; a weight's own part of it
-        # counts as gain, and so does a share of the rest that grows as the weight is seen more.
-        stiffness = f32(curvature * damping / method.batch_size)
-        pull, touched = stiffness * reach, np.uint64(counts[TOUCHED])
-        for group in range(len(slopes)):
-            agreement[group] -= gradient * slopes[group]
-        for k in range(size):
-            index, move = indices[first + k], steps[k] * sizes[k]
-            slot, step = index * SLOT_FLOATS, descent * move
-            shared = pull * (f32(0.1) + f32(0.002) * squares[k])
-            gain = slots[slot + GAIN]
-            learner.touched[touched] = index
-            touched += np.uint64(gain == 0)
-            gain += min(pull, stiffness * move * sizes[k] + shared) + f32(_LEAST_GAIN)
-            slots[slot + SQUARES], slots[slot + GAIN] = squares[k], gain
-            slots[slot + TRACE] += step - stiffness * move * slopes[groups[first + k]]
-            if is_plain:
-                slots[slot + WEIGHT] += step
-                continue
-            if k:  # the intercept comes first, and is not penalised
-                step = f32(_penalised(method, slots[slot + WEIGHT], step, steps[k]))
-            learner.deferred_indices[counts[DEFERRED]] = indices[first + k]
-            learner.deferred_steps[counts[DEFERRED]] = step
-            counts[DEFERRED] += 1
-        counts[TOUCHED] = touched
-        totals[AGE] += 1
+        _set_changes(
+            learner, rows, first, size, descent, curvature * damping / method.batch_size, reach
+        )
         if not is_plain:
-            counts[BATCHED] += 1
-            if counts[BATCHED] == method.batch_size:
-                finish_batch(learner)
-        if method.tunes and int(totals[AGE]) % RETUNE_EVERY == 0:
-            retune(learner.groups, learner.state, totals[AGE])
-            _set_rates(learner)
+            _defer_steps(learner, method, rows, first, size)
+        _scatter(learner, rows, first, size)
+        if learner.counts[BATCHED] == method.batch_size:
+            finish_batch(learner)
+        scored[0, row], scored[1, row] = prediction, cost_of(link, prediction, label)
+        totals[AGE] += 1
+        if method.tunes:
+            for group in range(len(learner.slopes)):
+                learner.state[AGREEMENT, group] -= gradient * learner.slopes[group]
+            if int(totals[AGE]) % RETUNE_EVERY == 0:
+                retune(learner.groups, learner.state, totals[AGE])
+                _set_rates(learner)
