@@ -8,6 +8,8 @@ from streamgrad.monitoring.costs import WINDOWS, Sums, running_cost
 from streamgrad.monitoring.verdict import judge_curve
 from streamgrad.protocol.records import Partition
 
+OUTCOMES = ("learned", "rejected", "skipped", "lost")
+
 
 def lags(
     model: ModelState | None, firsts: Mapping[Partition, int], ends: Mapping[Partition, int]
@@ -20,8 +22,7 @@ def lags(
 def status_of(
     model: ModelState | None, lag_by_partition: Mapping[Partition, int]
 ) -> dict[str, Any]:
-    counts = ("learned", "rejected", "skipped", "lost")
-    status: dict[str, Any] = {name: model.head.total(name) if model else 0 for name in counts}
+    status: dict[str, Any] = {name: model.head.total(name) if model else 0 for name in OUTCOMES}
     status["lag"] = sum(lag_by_partition.values())
     status["lag_by_partition"] = {
         str(partition): lag for partition, lag in lag_by_partition.items()
@@ -39,4 +40,6 @@ def status_of(
         "convergence": verdict.state,
         "advice": verdict.sentence,
         "version": model.head.version,
+        "good_version": model.head.good_version,
+        "held_reason": model.head.held_reason,
     }

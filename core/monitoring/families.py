@@ -1,0 +1,24 @@
+"""Builds Prometheus metric families from plain values."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+# One value, or one for each label value or tuple of them. None leaves the series out.
+Values = float | Mapping[Any, float | None] | None
+
+
+def gauge(name: str, meaning: str, values: Values, *labels: str) -> Metric:
+    return _filled(GaugeMetricFamily(f"streamgrad_{name}", meaning, labels=labels), values)
+
+
+def counter(name: str, meaning: str, values: Values, *labels: str) -> Metric:
+    return _filled(CounterMetricFamily(f"streamgrad_{name}", meaning, labels=labels), values)
+
+
+def _filled(family: GaugeMetricFamily | CounterMetricFamily, values: Values) -> Metric:
+    for key, value in values.items() if isinstance(values, Mapping) else [((), values)]:
+        if value is not None:
+            family.add_metric([key] if isinstance(key, str) else list(map(str, key)), value)
+    return family
