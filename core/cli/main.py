@@ -3,11 +3,13 @@
 import logging
 import os
 import sys
+from typing import NoReturn
 
 import click
 
 from streamgrad.cli import (
     choosing,
+    compiling,
     demo,
     loop,
     models,
@@ -17,28 +19,40 @@ from streamgrad.cli import (
     setup,
     status,
 )
+from streamgrad.cli.logs import FORMAT_VARIABLE, start_logging
 from streamgrad.errors import StreamgradError, Unavailable
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(package_name="streamgrad")
 @click.option("-q", "--quiet", is_flag=True, help="Log only warnings and errors.")
-def cli(quiet: bool) -> None:
+@click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    envvar=FORMAT_VARIABLE,
+    show_envvar=True,
+    help="Of the logs on stderr.",
+)
+def cli(quiet: bool, log_format: str) -> None:
     """Online machine learning on Kafka. To see it work: streamgrad demo"""
-    logging.basicConfig(format="%(message)s", handlers=[_CurrentStderr()])
-    logging.getLogger("streamgrad").setLevel(logging.WARNING if quiet else logging.INFO)
+    start_logging(log_format, quiet)
 
 
-for module in (choosing, demo, loop, models, pipeline, publishing, recording, setup, status):
+for module in (
+    choosing,
+    compiling,
+    demo,
+    loop,
+    models,
+    pipeline,
+    publishing,
+    recording,
+    setup,
+    status,
+):
     for command in module.COMMANDS:
         cli.add_command(command)
-
-
-class _CurrentStderr(logging.Handler):
-    """Looks stderr up each time, since a progress bar replaces it to keep lines above itself."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        print(self.format(record), file=sys.stderr)
 
 
 def main() -> None:
@@ -47,7 +61,13 @@ def main() -> None:
     try:
         cli(prog_name="streamgrad")
     except (StreamgradError, Unavailable) as error:
-        sys.exit(f"Error: {error}")
+        _fail(str(error))
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"Error: {place}{error.strerror or error}")
+        _fail(f"{place}{error.strerror or error}")
+
+
+def _fail(message: str) -> NoReturn:
+    is_json = os.environ.get(FORMAT_VARIABLE) == "json"
+    logging.getLogger("streamgrad").error("%s", message if is_json else f"Error: {message}")
+    sys.exit(1)

@@ -46,7 +46,15 @@ def status_text(status: dict[str, Any]) -> str:
             ("  all events", number(status["progressive_loss"])),
             ("  a constant's", number(status["baseline_loss"])),
         ]
-    return f"{table(rows)}\n{status['advice']}"
+    return f"{table(rows)}\n{status['advice']}\n{held_text(status)}".rstrip()
+
+
+def held_text(status: dict[str, Any]) -> str:
+    """Only a pipeline, which has partitions, has servers to hold."""
+    if not (status.get("held_reason") and status["lag_by_partition"]):
+        return ""
+    reason = status["held_reason"].replace("_", " ")
+    return f"Servers and `export` stay on version {status['good_version']:,}: the {reason}."
 
 
 def number_lines(numbers: Array) -> bytes:

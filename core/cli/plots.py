@@ -2,9 +2,34 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import plotext
 
+from streamgrad.model.state import ModelState
+from streamgrad.monitoring.costs import BLOCK_EVENTS, Sums
+
 Curve = tuple[Sequence[float], Sequence[float]]
+
+
+def cost_curves(model: ModelState) -> dict[str, Curve]:
+    """The running costs, and a constant's, against thousands of events learned."""
+    blocks = model.costs.blocks()
+    counts = np.asarray(Sums(*blocks.T).events)
+    thousands = (model.head.total("learned") - counts.sum() + np.cumsum(counts)) / 1000
+    ones = [Sums(*block) for block in blocks.tolist()]
+    fives = [Sums.over(blocks[max(end - 5, 0) : end]) for end in range(1, len(blocks) + 1)]
+    if len(ones) > 1 and counts[-1] < BLOCK_EVENTS / 2:
+        ones.pop()  # the noise of a block that has just begun would set the scale
+    costs = {
+        "last 1,000": [sums.mean_cost() for sums in ones],
+        "last 5,000": [sums.mean_cost() for sums in fives],
+        "a constant's": [sums.baseline_cost(model.spec.loss) for sums in fives],
+    }
+    curves: dict[str, Curve] = {}
+    for name, values in costs.items():
+        known = [at for at, value in enumerate(values) if value is not None]
+        curves[name] = thousands[known].tolist(), np.array(values, float)[known].tolist()
+    return curves
 
 
 def draw_curves(curves: Mapping[str, Curve], x_label: str, width: int, height: int) -> str:

@@ -1,0 +1,38 @@
+"""The `compile` command."""
+
+import click
+
+_EVENTS = 1000
+_PASSES = 3  # enough to end the warm-up
+
+
+@click.command("compile")
+def compile_kernels() -> None:
+    """Compile the kernels that learn and predict, so that later commands start at once."""
+    from streamgrad.api import Model
+    from streamgrad.config import parse_config
+    from streamgrad.consumers.events import source_decoder
+    from streamgrad.formats.batches import FileBatch
+    from streamgrad.model.state import ModelState
+    from streamgrad.monitoring.missing import count_missing
+    from streamgrad.offline.rounds import Rounds
+    from streamgrad.producers.encoding import EventEncoder
+    from streamgrad.producers.shipping import Shipping, shipping_config
+
+    # numba compiles for the types that it meets, so take the paths that real events take.
+    table = next(Shipping().events(_EVENTS))
+    as_avro = shipping_config("offers", bootstrap="")
+    as_json = as_avro.replace('"avro"', '"json"').replace("[label]", "[label]\npositive = true")
+    for config in map(parse_config, (as_avro, f"{as_json}\n[model]\nbatch_size = 7")):
+        payloads = EventEncoder(config).encode(FileBatch(table, "the simulator", 0))
+        cells = source_decoder(config).decode(payloads)
+        rounds = Rounds(config, 2, lambda cut: None)
+        for _ in range(_PASSES):
+            rounds.learn(cells)
+        model = ModelState.from_snapshot(*rounds.finish().snapshot())
+        Model(model).predict(table.to_pylist())
+        count_missing(model.spec, cells)
+    click.echo("The kernels are compiled.")
+
+
+COMMANDS = (compile_kernels,)
