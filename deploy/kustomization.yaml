@@ -1,0 +1,18 @@
+# kubectl apply -k deploy; see docs/deploy.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - kubernetes/reducer.yaml
+  - kubernetes/worker.yaml
+  - kubernetes/autoscaling.yaml # needs KEDA
+patches:
+  - path: kubernetes/common.yaml
+    target:
+      kind: Deployment
+configMapGenerator:
+  - name: streamgrad
+    files: [pipeline.toml]
+images:
+  - name: streamgrad
+    newName: streamgrad # where you pushed the image
+    newTag: 0.1.0

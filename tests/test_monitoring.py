@@ -1,0 +1,193 @@
+"""Metrics, probes, logs and `status --watch`."""
+
+import json
+import signal
+import socket
+import subprocess
+import threading
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+from rich.console import Console
+
+from streamgrad.cli.output import status_text
+from streamgrad.cli.watch import status_screen
+from streamgrad.features.spec import Spec
+from streamgrad.formats.cells import encode_json
+from streamgrad.formats.json_events import JsonDecoder
+from streamgrad.formats.paths import FieldTree
+from streamgrad.kafka.broker import free_port
+from streamgrad.kafka.logs import KafkaLog
+from streamgrad.monitoring.costs import Sums
+from streamgrad.monitoring.lag import Bounds, Waits
+from streamgrad.monitoring.metrics import model_metrics
+from streamgrad.monitoring.missing import count_missing
+from streamgrad.monitoring.monitor import STUCK_AFTER_S, Monitor
+from streamgrad.monitoring.quality import calibration_error
+from streamgrad.monitoring.status import status_of
+from streamgrad.protocol.records import Partition
+from tests.learning import Learned, clicks, make_config
+from tests.pipeline import COMMAND, wait_for
+from tests.prometheus import get, scraped
+
+ONLY = Partition("events", 0)
+CLICKS = make_config(numeric=["price"], categorical=["shop"])
+
+
+def test_with_no_committed_offset_lag_is_what_is_really_left(pipeline):
+    pipeline.publish([b"event"] * 1000, partitions=2)
+    KafkaLog(pipeline.cluster, pipeline.name, "unused").trim(300)
+    pipeline.start("worker", "--metrics-port", port := free_port())
+    assert wait_for(lambda: scraped(port, "lag_events", "partition")) == {"0": 200, "1": 500}
+    assert get(port, "/readyz")[0] == 200
+
+
+def test_a_partition_that_moves_leaves_the_old_workers_metrics(pipeline):
+    def partitions(port):
+        names = ("partition_cost", "lag_events", "lag_seconds", "next_offset")
+        first, *others = (set(scraped(port, name, "partition")) for name in names)
+        return first if all(other == first for other in others) else set()
+
+    pipeline.run("simulate", "shipping", "--events", 4000, "--partitions", 4)
+    pipeline.start("reducer")
+    pipeline.start("worker", "--metrics-port", old := free_port())
+    wait_for(lambda: partitions(old) == set("0123"))
+    pipeline.start("worker", "--metrics-port", new := free_port())
+    moved = wait_for(lambda: len(ours := partitions(new)) == 2 and ours)
+    wait_for(lambda: partitions(old) == set("0123") - moved)
+
+
+def test_a_port_that_is_taken_gets_a_short_message(pipeline):
+    pipeline.publish([b"event"])
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        message = pipeline.run("reducer", "--metrics-port", port, fails=True)
+    assert f"cannot serve metrics on 127.0.0.1:{port}: Address already in use" in message
+
+
+def test_json_logs_reach_the_workers_that_run_starts(pipeline):
+    pipeline.publish([b"\x01not avro"] * 3000, partitions=1)
+    logged = pipeline.run("--log-format", "json", "run", fails=True)
+    errors = [line for line in map(json.loads, logged.splitlines()) if line["level"] == "error"]
+    assert "events were rejected" in errors[0]["message"]
+    assert errors[0]["pid"] != errors[-1]["pid"]
+
+
+def test_watch_prints_a_line_at_a_time_to_a_pipe_and_ends_on_ctrl_c(pipeline):
+    pipeline.publish([b"event"] * 10)
+    command = [COMMAND, "status", "--watch", "--json", "--interval=0.1", "-c", pipeline.config_path]
+    pipeline.services.append(watch := subprocess.Popen(command, stdout=subprocess.PIPE))
+    assert json.loads(watch.stdout.readline())["lag"] == 10
+    pipeline.publish([b"event"] * 5)
+    wait_for(lambda: json.loads(watch.stdout.readline())["lag"] == 15)
+    watch.send_signal(signal.SIGINT)
+    watch.communicate()
+    assert watch.returncode == 0
+
+
+@pytest.fixture
+def model():
+    return Learned(CLICKS, clicks(6000)).state
+
+
+@pytest.mark.parametrize(("width", "height"), [(120, 40), (80, 24), (40, 12)])
+def test_watch_fits_the_terminal_and_shows_the_worst_partition(model, width, height):
+    lags = {Partition("events", number): 1000 + number for number in range(64)}
+    status = status_of(model, lags) | {"events_per_s": 1234.5}
+    console = Console(width=width, height=height)
+    with console.capture() as captured:
+        console.print(status_screen("clicks", model, status, console))
+    text = captured.get()
+    assert len(text.splitlines()) <= height
+    assert "1,063" in text and "6,000 learned" in text
+    assert ("last 5,000" in text) == (height > 12)
+
+
+def test_a_hold_shows_in_status_and_in_metrics(model):
+    model.head = replace(model.head, held_reason="labels_collapsed", good_version=1)
+    assert "stay on version 1: the labels collapsed" in status_text(status_of(model, {ONLY: 0}))
+    (held,) = [f for f in model_metrics(model, None, 0) if f.name == "streamgrad_model_held"]
+    assert [sample.labels["reason"] for sample in held.samples if sample.value] == [
+        "labels_collapsed"
+    ]
+
+
+class SlowCluster:
+    """Every partition holds ten offsets. Nothing is answered while `is_up` is clear."""
+
+    def __init__(self):
+        self.is_up = threading.Event()
+
+    def first_offsets(self, partitions):
+        self.is_up.wait()
+        return dict.fromkeys(partitions, 0)
+
+    def end_offsets(self, partitions):
+        return dict.fromkeys(partitions, 10)
+
+
+def test_a_service_is_ready_and_shows_counters_only_once_it_has_read_the_model_log(model):
+    cluster, follower = SlowCluster(), SimpleNamespace(state=model, next_offset=9)
+    loop = SimpleNamespace(follower=follower)
+    role = SimpleNamespace(
+        name="worker", loop=loop, partitions=lambda: [ONLY], metrics=lambda _: []
+    )
+    monitor = Monitor(CLICKS, cluster, role)
+
+    def shows_counters():
+        return "streamgrad_events" in {family.name for family in monitor.collect()}
+
+    assert not shows_counters()  # and it did not wait for the broker
+    cluster.is_up.set()
+    wait_for(lambda: monitor.why_unready() == "reading the model log")
+    assert not shows_counters()
+    follower.next_offset = 10
+    assert (monitor.why_unready(), monitor.why_unhealthy(), shows_counters()) == (None, None, True)
+    monitor.stepped_s -= STUCK_AFTER_S + 1
+    assert "stuck" in monitor.why_unhealthy()
+
+
+def test_lag_in_seconds_is_the_wait_of_the_oldest_unread_event():
+    waits = Waits()
+
+    def wait_s(now_s, end, frontier):
+        return waits.longest_s(Bounds({}, {ONLY: end}, now_s), {ONLY: end - frontier})[ONLY]
+
+    assert wait_s(0, end=100, frontier=100) == wait_s(900, end=100, frontier=100) == 0
+    assert wait_s(1000, end=200, frontier=100) == 0
+    assert wait_s(1010, end=300, frontier=100) == 10
+    assert wait_s(1030, end=400, frontier=250) == 20
+    assert wait_s(1040, end=5, frontier=0) == 0  # the topic was made anew
+    assert [wait_s(1040 + s, end=5 + s, frontier=0) for s in range(2000)] == list(range(2000))
+
+
+def test_missing_values_are_counted_as_the_learner_sees_them():
+    spec = Spec.of(make_config(numeric=["price"], categorical=["tags"], crosses=[["tags", "shop"]]))
+    events = [
+        {"price": 1, "tags": ["a", "b"], "shop": "?", "y": 1},
+        {"price": "?", "tags": [], "shop": "NA", "y": 0},
+        {"price": None, "tags": "", "shop": 0},
+    ]
+    cells = JsonDecoder(FieldTree(spec.fields)).decode([*encode_json(events), b"{", None])
+    decoded, missing = count_missing(spec, cells)
+    assert decoded == 3
+    assert dict(zip(spec.fields, missing, strict=True)) == {
+        "price": 2,
+        "tags": 2,
+        "shop": 1,
+        "y": 1,
+    }
+
+
+@pytest.mark.parametrize("rate", [0.001, 0.3, 0.99])
+def test_chance_is_no_miscalibration_but_a_real_bias_is(rate):
+    def error(labels, prediction, count=50_000):
+        sums = Sums(count, count, 0, 0, labels, labels, prediction * count, 0, 0)
+        return calibration_error(sums, "logistic")
+
+    counts = np.random.default_rng(0).binomial(50_000, rate, 200).tolist()
+    biased = rate + 2 * min(rate, 1 - rate) * (1 if rate < 0.5 else -1)
+    assert max(error(count, rate) for count in counts) < 0.1
+    assert min(error(count, biased) for count in counts) > 0.1
