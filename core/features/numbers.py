@@ -8,7 +8,7 @@ KNOTS_AN_OCTAVE = 4
 KNOTS_A_SIDE = 54
 KNOTS = 2 * KNOTS_A_SIDE + 2
 LINEAR_REACH = 1e4  # in spreads; a `linear` value beyond it would swamp every other feature
-_STRAIGHT_UP_TO = 3.0
+_STRAIGHT_UP_TO = 8.0
 _BITS_OF_ONE = 1023 << 52
 
 

@@ -15,7 +15,7 @@ from streamgrad.formats.reasons import OK
 
 CENTRE, SPREAD = 0, 1
 LATE_VALUES = 100  # that differ from the constant, before a number is scaled late
-_FEWEST_VALUES = 8
+_FEWEST_VALUES = 4
 _LARGEST = 1e150  # whose square is still finite
 
 

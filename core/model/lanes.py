@@ -185,5 +185,5 @@ def _mover(width: int, adds: bool) -> Callable[..., Any]:
     return intrinsic(move)
 
 
-# One record of 2 or 4 floats, in one instruction.
-copy_pair, copy_four, add_four = _mover(2, False), _mover(4, False), _mover(4, True)
+# One record of four floats, in one instruction.
+copy_four, add_four = _mover(4, adds=False), _mover(4, adds=True)

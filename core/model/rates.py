@@ -7,6 +7,7 @@ The *tuning* is this state as one float64 vector: a few totals, then three value
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,27 +26,47 @@ _BASE_RATES = {"logistic": 0.1, "squared": 0.07}
 _META_STEP = 0.025
 # Without this pull, an old model's rates sit at the floor and follow a shift slowly.
 _RESTING_LOG_RATE, _PULL_TO_REST = -1.0, 0.0015
-_FLOOR, _HIGHEST = -3.0, 5.0
+FLOOR, _HIGHEST = -3.0, 5.0
 _MEMORY_EVENTS = 1000  # about how long a worker takes to settle a rate
 
-GROUP = np.dtype([("base", "f8"), ("ceiling", "f8"), ("emphasis", "f8")])
-# By kind: the most that the log rate may rise, and a factor on the features' size while learning.
-_CATEGORY = (1.5, 1.0)
+GROUP = np.dtype([(name, "f8") for name in ("base", "ceiling", "emphasis", "limit", "kind")])
+
+
+_NO_LIMIT = 1e30
+
+
+class Kind(NamedTuple):
+    ceiling: float  # of the log rate
+    size: float = 1.0  # the features learn as if they were this much larger
+    # A weight's rate stays under this many times the best one for data that does not drift,
+    # so that rare values can learn fast without common ones swinging as fast.
+    limit: float = _NO_LIMIT
+
+
+_CATEGORY = Kind(3.5, limit=5.0)
 _KINDS = {
-    "linear": (_HIGHEST, 1.0),
-    "numeric": (_HIGHEST, 1.0),
-    "knots": (_HIGHEST, 0.7),
-    "overlap": (_HIGHEST, 3.0),
-    "text": (2.0, 2.0),
+    "linear": Kind(_HIGHEST),
+    "numeric": Kind(_HIGHEST),
+    "knots": Kind(_HIGHEST, size=0.7),
+    "overlap": Kind(_HIGHEST, size=3.0),
+    "text": Kind(2.0, size=2.0),
+    # A date's weight would otherwise soak up what the weights that outlast it should learn.
+    "date": Kind(-1.0),
+    "date and hour": Kind(-1.0),
 }
-_INTERCEPTS = {"logistic": (0.0, 4.0), "squared": (3.0, 1.0)}
+_INTERCEPTS = {"logistic": Kind(0.0, size=4.0), "squared": Kind(3.0)}
 
 
 def group_table(spec: Spec, learning: Learning) -> Array:
-    kinds = [_KINDS.get(kind, _CATEGORY) for kind, _ in Layout(spec).group_names]
-    kinds[0] = _INTERCEPTS[spec.loss]
-    base = learning.rate or _BASE_RATES[spec.loss]
-    return np.array([(base, ceiling, size**2) for ceiling, size in kinds], GROUP)
+    names = [name for name, _ in Layout(spec).group_names]
+    kinds = [_INTERCEPTS[spec.loss], *(_KINDS.get(name, _CATEGORY) for name in names[1:])]
+    numbers = {name: number for number, name in enumerate(["intercept", *_KINDS])}
+    table = np.zeros(len(names), GROUP)
+    table["ceiling"], sizes, limits = np.array(kinds).T
+    table["base"], table["emphasis"] = learning.rate or _BASE_RATES[spec.loss], sizes**2
+    table["limit"] = _NO_LIMIT if learning.rate else limits
+    table["kind"] = [numbers.get(name, -1) for name in names]
+    return table
 
 
 def first_tuning(spec: Spec) -> Array:
@@ -72,7 +93,7 @@ def retune(groups: Array, state: Array, age: float) -> None:
         move = step * state[AGREEMENT, group] / math.sqrt(state[POWER, group] + pooled)
         log_rate = state[LOG_RATE, group]
         log_rate += _PULL_TO_REST * (_RESTING_LOG_RATE - log_rate) + move
-        state[LOG_RATE, group] = min(max(log_rate, _FLOOR), groups[group]["ceiling"])
+        state[LOG_RATE, group] = min(max(log_rate, FLOOR), groups[group]["ceiling"])
         state[AGREEMENT, group] = 0
 
 
@@ -96,6 +117,6 @@ def merge_tuning(current: bytes, before: bytes, after: bytes) -> bytes:
     # Uncompiled, since one call does not repay loading a kernel.
     parts = merge_parts.py_func(ours / _MEMORY_EVENTS, theirs / _MEMORY_EVENTS)  # type: ignore[attr-defined]
     blended = blend.py_func(*rates, parts)  # type: ignore[attr-defined]
-    by_group(merged)[LOG_RATE] = np.clip(blended, _FLOOR, _HIGHEST)
+    by_group(merged)[LOG_RATE] = np.clip(blended, FLOOR, _HIGHEST)
     by_group(merged)[AGREEMENT] = by_group(end)[AGREEMENT]
     return bytes(merged)

@@ -9,7 +9,8 @@ from streamgrad.formats.reasons import MAX_FEATURES
 from streamgrad.model.lanes import LANES
 from streamgrad.model.loss import Link, score
 from streamgrad.model.merge import CHANGE
-from streamgrad.model.rates import AGE, TOTALS, by_group, group_table
+from streamgrad.model.race import FEWEST_TO_RACE, race_rates
+from streamgrad.model.rates import AGE, LOG_RATE, TOTALS, by_group, group_table
 from streamgrad.model.sgd import (
     DEFERRED,
     GAIN,
@@ -27,6 +28,7 @@ from streamgrad.model.state import ModelState
 from streamgrad.model.weights import LOOK_AHEAD
 
 SAMPLE_EVERY = 50  # events, for the published model's own cost
+_MAX_COST = 25.0  # in a race, in squared spreads: one wild label must not decide it
 
 
 class Replica:
@@ -41,11 +43,11 @@ class Replica:
             self.tuning[:TOTALS],
             by_group(self.tuning),
             groups,
-            np.empty(2 * len(groups), np.float32),
+            np.zeros(4 * len(groups), np.float32),
             np.zeros(len(groups), np.float32),
             np.empty(0, np.uint32),
             np.empty(0, np.float32),
-            *(np.zeros((MAX_FEATURES + LANES) * width, np.float32) for width in (4, 2, 1)),
+            *(np.zeros((MAX_FEATURES + LANES) * width, np.float32) for width in (4, 4, 2, 1)),
         )
         self.follow(model, None)
 
@@ -64,11 +66,27 @@ class Replica:
     def learn(self, rows: Rows, scaling: Array) -> tuple[Array, Array, Array]:
         """Each row's prediction and cost, and for a sample the published model's cost."""
         link, unsampled = Link.of(self._model.spec, scaling), -int(self.tuning[AGE]) % SAMPLE_EVERY
-        self._make_room(int(rows.bounds[-1]))
-        scored = np.empty((2, len(rows.status)))
-        learn_rows(self._learner, self._method, link, rows, scored)
+        scored = self._learn(rows, link)
         published = score(self._model.weights.values, link, rows, unsampled, SAMPLE_EVERY)
         return scored[0], scored[1], published[1]
+
+    def relearn(self, sample: list[Rows], scaling: Array) -> None:
+        """Start over and learn the sample, from the first rates that give it the least cost."""
+        link = Link.of(self._model.spec, scaling)
+
+        def cost_from(log_rates: Array) -> float:
+            self.take_changes()
+            self.begin()
+            self._learner.state[LOG_RATE] += log_rates
+            total = 0.0
+            for rows in sample:
+                costs = self._learn(rows._replace(status=rows.status.copy()), link)[1]
+                total += np.nansum(np.minimum(costs, _MAX_COST * link.spread**2) * rows.weights)
+            return total
+
+        groups = self._learner.groups
+        races = self._method.tunes and sum(len(rows.status) for rows in sample) >= FEWEST_TO_RACE
+        cost_from(race_rates(groups, cost_from) if races else np.zeros(len(groups)))
 
     def take_changes(self) -> Array:
         """What was learned since the last call. The replica equals the model again."""
@@ -79,6 +97,12 @@ class Replica:
         _take_changes(learner.slots, learner.touched, self._model.weights.slots, changes)
         learner.counts[TOUCHED] = 0
         return changes
+
+    def _learn(self, rows: Rows, link: Link) -> Array:
+        self._make_room(int(rows.bounds[-1]))
+        scored = np.empty((2, len(rows.status)))
+        learn_rows(self._learner, self._method, link, rows, scored)
+        return scored
 
     def _make_room(self, features: int) -> None:
         learner = self._learner

@@ -13,7 +13,6 @@ from streamgrad.model.lanes import (
     LANES,
     add_four,
     copy_four,
-    copy_pair,
     least,
     load_first,
     load_fours,
@@ -85,21 +84,24 @@ class Learner(NamedTuple):
     totals: Array  # the tuning's totals,
     state: Array  # and its groups
     groups: Array
-    rates: Array  # records of (rate, emphasis), by group
+    rates: Array  # records of (rate, emphasis, limit, nothing), by group
     slopes: Array  # of one row's weighted sum, in each group's log rate
     deferred_indices: Array  # the steps of an unfinished mini-batch
     deferred_steps: Array
     # For each feature of one row:
     row_slots: Array  # its slot, and later what to add to that
-    row_rates: Array  # its group's record, and later (its own rate, its squares)
+    row_groups: Array  # its group's record of `rates`
+    row_rates: Array  # (its own rate, its squares)
     row_slopes: Array
 
 
 @inlined
 def _set_rates(learner: Learner) -> None:
     for group in range(len(learner.groups)):
-        learner.rates[2 * group] = rate_of(learner.groups, learner.state, group)
-        learner.rates[2 * group + 1] = learner.groups[group]["emphasis"]
+        emphasis = learner.groups[group]["emphasis"]
+        learner.rates[4 * group] = rate_of(learner.groups, learner.state, group)
+        learner.rates[4 * group + 1] = emphasis
+        learner.rates[4 * group + 2] = emphasis * learner.groups[group]["limit"]
 
 
 @kernel
@@ -143,7 +145,7 @@ def _gather(learner: Learner, rows: Rows, first: int, size: int) -> float:
         total += slots[index * SLOT_FLOATS + WEIGHT] * value
         slopes[group] += slots[index * SLOT_FLOATS + TRACE] * f32(value)
         copy_four(slots, index, learner.row_slots, k)
-        copy_pair(learner.rates, group, learner.row_rates, k)
+        copy_four(learner.rates, group, learner.row_groups, k)
     return total
 
 
@@ -156,14 +158,13 @@ def _set_row_rates(
     updates = 0.0 if method.adaptive else learner.totals[AGE] // method.batch_size
     for k in range(0, size, LANES):
         values = load_first(rows.values, first + k, size - k)
-        squares, (rates, emphases) = (
-            load_fours(learner.row_slots, k)[1],
-            load_pairs(learner.row_rates, k),
-        )
+        squares = load_fours(learner.row_slots, k)[1]
+        rates, emphases, limits, _ = load_fours(learner.row_groups, k)
         if method.adaptive:
             grown = squares + least(values * values * emphases * squared, _MAX_SQUARE)
             squares = least(grown, MAX_SQUARES)
-            rates = over_root(rates, squares + _FIRST_SQUARES)
+            inverse_root = over_root(1, squares + _FIRST_SQUARES)
+            rates = least(rates, limits * inverse_root) * inverse_root
         else:
             rates = rates * 0 + method.c1 / (updates * method.decay + method.c2)
         reach = reach + rates * values * values

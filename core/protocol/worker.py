@@ -38,8 +38,8 @@ def events_a_partial(age: int, workers: float) -> int:
     """A young model changes fast, so replicas of it must not drift apart for long."""
     if workers <= 1:
         return MAX_PARTIAL_EVENTS
-    events = 64 * (age / WARM_UP_EVENTS) ** (4 / 3) / workers
-    return int(min(max(events, 32), MAX_PARTIAL_EVENTS))
+    events = 32 * (age / WARM_UP_EVENTS) ** (4 / 3) / workers
+    return int(min(max(events, 8), MAX_PARTIAL_EVENTS))
 
 
 class Worker:
@@ -161,10 +161,8 @@ class Worker:
         scored = 0
         while True:
             scaling = merge_scaling(self._scaling, warm_up.scaling_before(scored))
-            self._replica.take_changes()
-            self._replica.begin()
-            for _, rows in self._rows_of(warm_up.pieces(0, scored), scaling):
-                self._replica.learn(rows, scaling)
+            earlier = [rows for _, rows in self._rows_of(warm_up.pieces(0, scored), scaling)]
+            self._replica.relearn(earlier, scaling)
             if scored == warm_up.events:
                 break
             stop = warm_up.stage_end(scored)

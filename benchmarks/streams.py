@@ -1,0 +1,64 @@
+"""Public data streams: CSV files whose label is `y`, each with the config that `init` infers."""
+
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from streamgrad.api import Model
+from streamgrad.config import Config, Files
+from streamgrad.features.spec import Spec
+from streamgrad.formats.files import sample_events
+from streamgrad.offline.events import Data
+from streamgrad.offline.infer import infer_config
+from streamgrad.offline.passes import _joined as join_cells
+from streamgrad.offline.passes import select
+from streamgrad.offline.rounds import Rounds
+
+
+class Stream:
+    def __init__(self, path: Path):
+        self.path, self.name = path, path.name.split(".")[0]
+        found = infer_config(sample_events([str(path)], Files()), "y")
+        self.config = Config(label=found.label, features=found.features, model=found.model)
+        self.is_logistic = found.model.loss == "logistic"
+        pieces = Data([str(path)]).cells(Spec.of(self.config), labelled=True)
+        self.cells = join_cells([select(p.cells, np.arange(len(p.cells.status))) for p in pieces])
+        self.rows = len(self.cells.status)
+
+    def loss(self, labels, predictions):
+        """Log loss, or the root of the mean squared error."""
+        if not self.is_logistic:
+            return float(np.sqrt(np.mean((predictions - labels) ** 2)))
+        return float(
+            -np.log(np.where(labels == 1, predictions, 1 - predictions).clip(1e-15)).mean()
+        )
+
+    def learn(self, rows, workers=1, merge="weighted"):
+        """The model after these rows, and its progressive loss."""
+        cuts = []
+        rounds = Rounds(
+            replace(self.config, model=replace(self.config.model, merge=merge)),
+            workers,
+            cuts.append,
+        )
+        rounds.learn(select(self.cells, rows))
+        model = Model(rounds.finish())
+        labels, predictions = np.hstack(
+            [(cut.scores.labels, cut.scores.predictions) for cut in cuts]
+        )
+        return model, self.loss(labels, predictions)
+
+    def score(self, model, rows):
+        """The labels of these rows, and the model's predictions for them."""
+        scored = model.score_cells(select(self.cells, rows), labelled=True)
+        return np.hstack([(found.labels, predictions) for found, predictions in scored])
+
+
+def find_streams(folder: Path, names=()):
+    paths = sorted(
+        path for path in folder.glob("*.csv*") if not names or path.name.split(".")[0] in names
+    )
+    if not paths:
+        raise SystemExit(f"{folder} holds no such CSV file")
+    return map(Stream, paths)
