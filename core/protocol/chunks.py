@@ -10,11 +10,11 @@ from xxhash import xxh3_64, xxh3_64_digest
 
 from streamgrad.compiled import Array
 from streamgrad.errors import ModelError
-from streamgrad.protocol.records import Commit, Partial, Record, Snapshot, encode
+from streamgrad.protocol.records import Commit, Partial, Record, Rollback, Snapshot, encode
 
 FORMAT_VERSION = 1
 CHUNK_BYTES = 512 << 10  # half of Kafka's default limit on a message
-KINDS: tuple[type[Record], ...] = (Partial, Commit, Snapshot)
+KINDS: tuple[type[Record], ...] = (Partial, Commit, Snapshot, Rollback)
 
 _MAGIC = b"SG"
 _CHECKSUM_BYTES = 8  # of all that follows it
@@ -58,7 +58,7 @@ def parse_chunk(message: bytes | memoryview) -> Chunk | None:
     if len(checked) < _HEADER.size or xxh3_64_digest(checked) != checksum:
         return None
     magic, version, kind, record_id, number, total = _HEADER.unpack_from(checked)
-    if version > FORMAT_VERSION:
+    if magic == _MAGIC and version > FORMAT_VERSION:
         raise ModelError(f"format version {version} is newer than this streamgrad; upgrade it")
     if magic != _MAGIC or kind >= len(KINDS):
         return None

@@ -57,8 +57,26 @@ class KeptSnapshot(Record, frozen=True, kw_only=True):
     learned: int
     head_offset: int
     first_offset: int
-    weights: int
-    weights_written: int
+    size_bytes: int
+    commit_bytes: int
+    commit_bytes_at_write: int
+    suspect: bool
+
+
+class Tally(Record, frozen=True):
+    events: float = 0.0
+    weight: float = 0.0
+    cost: float = 0.0
+    label: float = 0.0
+    label_squared: float = 0.0
+
+
+class Guard(Record, frozen=True, kw_only=True):
+    trusted_version: int = 0
+    usual: Tally = Tally()
+    window: Tally = Tally()
+    flat: Tally = Tally()
+    costly_events: float = 0.0
 
 
 class Head(Record, frozen=True, kw_only=True):
@@ -69,14 +87,17 @@ class Head(Record, frozen=True, kw_only=True):
     time_ms: int = 0
     updates_offset: int = 0
     topic_ids: dict[str, str] = {}
+    former_topic_ids: tuple[str, ...] = ()
     progress: tuple[Progress, ...] = ()
     rejects: dict[str, int] = {}
     scaling: bytes | None = None
     tuning: bytes
-    weights_written: int = 0
+    commit_bytes: int = 0
     snapshots: tuple[KeptSnapshot, ...] = ()
     held_reason: str | None = None
     good_version: int = 0
+    guard: Guard = Guard()
+    restored_version: int | None = None
 
     def frontier(self) -> dict[Partition, int]:
         return {progress.key: progress.next_offset for progress in self.progress}
@@ -116,6 +137,12 @@ class Snapshot(Record, frozen=True, kw_only=True):
     cost_totals: bytes
     names: dict[str, str]
     precise_weights: bytes
+
+
+class Rollback(Record, frozen=True, kw_only=True):
+    model_id: bytes
+    epoch: int
+    version: int | None
 
 
 class Reject(Record, frozen=True, kw_only=True):

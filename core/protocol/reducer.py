@@ -17,9 +17,11 @@ from streamgrad.model.seed import carry_over
 from streamgrad.model.state import ModelState
 from streamgrad.model.weights import ENTRY
 from streamgrad.monitoring.costs import renumbered
-from streamgrad.protocol.records import Commit, Head, Partial, Partition, Progress
+from streamgrad.protocol.records import Commit, Costs, Head, Partial, Partition, Progress
 
 REFUSALS = ("other_model", "old_epoch", "other_topic", "not_at_frontier", "unsound")
+_FORMER_TOPICS_KEPT = 16
+_HEAD_BYTES, _PROGRESS_BYTES = 600, 40  # roughly
 
 
 class Proposal(NamedTuple):
@@ -61,7 +63,7 @@ def refusal(head: Head, partial: Partial) -> str | None:
         return "old_epoch"
     frontier = head.frontier()
     for span in partial.spans:
-        if partial.topic_ids[span.end.topic] != head.topic_ids.get(span.end.topic):
+        if partial.topic_ids.get(span.end.topic, "") != head.topic_ids.get(span.end.topic):
             return "other_topic"
         if span.start != frontier.get(span.end.key, 0):
             return "not_at_frontier"
@@ -71,8 +73,25 @@ def refusal(head: Head, partial: Partial) -> str | None:
 def with_topics(head: Head, topic_ids: Mapping[str, str]) -> Head:
     """A topic that was made anew is read from its start. Its counts stay."""
     fresh = {name for name, id_ in topic_ids.items() if head.topic_ids.get(name) != id_}
-    progress = tuple(replace(p, next_offset=0) if p.topic in fresh else p for p in head.progress)
-    return replace(head, topic_ids=head.topic_ids | dict(topic_ids), progress=progress)
+    # A broker that lags behind may still tell of the old topic, which must not reset it again.
+    fresh = {name for name in fresh if topic_ids[name] not in head.former_topic_ids}
+    former = [id_ for name, id_ in head.topic_ids.items() if name in fresh]
+    return replace(
+        head,
+        topic_ids=head.topic_ids | {name: topic_ids[name] for name in sorted(fresh)},
+        former_topic_ids=(*head.former_topic_ids, *former)[-_FORMER_TOPICS_KEPT:],
+        progress=tuple(replace(p, next_offset=0) if p.topic in fresh else p for p in head.progress),
+    )
+
+
+def child_of(head: Head, entries: Array, costs: Sequence[Costs] = ()) -> Head:
+    """The next version's head, for a commit that carries these weights and costs."""
+    size_bytes = entries.nbytes + sum(len(part.blocks) + len(part.recent) for part in costs)
+    size_bytes += _HEAD_BYTES + len(head.tuning) + _PROGRESS_BYTES * len(head.progress)
+    version = head.version + 1
+    return replace(
+        head, version=version, good_version=version, commit_bytes=head.commit_bytes + size_bytes
+    )
 
 
 class Reducer:
@@ -93,10 +112,7 @@ class Reducer:
             head, numbers = _absorb(head, partial, model.spec)
             costs.append(renumbered(partial.costs, numbers))
         entries = self._merger.entries()
-        head = replace(
-            head, version=head.version + 1, weights_written=head.weights_written + len(entries)
-        )
-        head = replace(head, good_version=head.version)
+        head = child_of(head, entries, costs)
         commit = Commit(parent_id=model.head.commit_id, head=head, costs=tuple(costs))
         return Proposal(commit, entries, refusals)
 

@@ -2,24 +2,29 @@
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from streamgrad.compiled import Array
 from streamgrad.config import Config
+from streamgrad.errors import Unavailable
 from streamgrad.features.spec import Spec
 from streamgrad.model.merge import CHANGE
 from streamgrad.model.state import ModelState
 from streamgrad.protocol.chunks import CHUNK_BYTES, Assembler, parse_chunk, split
 from streamgrad.protocol.follower import ModelFollower
+from streamgrad.protocol.guard import judged
 from streamgrad.protocol.ports import Log, NewId, OutOfRange, Topics
-from streamgrad.protocol.records import Head, KeptSnapshot, Partial, Record, decode
+from streamgrad.protocol.records import Head, Partial, Record, Rollback, decode
 from streamgrad.protocol.reducer import Reducer, first_commit, with_topics
-from streamgrad.protocol.snapshots import kept_after, snapshot_due
+from streamgrad.protocol.rollback import may_restore, restoring
+from streamgrad.protocol.snapshots import kept_after, log_start, snapshot_due, version_to_copy
 
 POLL_S = 0.1
 _TOPIC_CHECK_S = 2.0
+_UNFINISHED_KEPT_S = 120.0  # a partial that is not whole by then is of a worker that died
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +47,13 @@ class ReducerStats:
     is_leader: bool = False
 
 
+@dataclass
+class _Updates:
+    partials: list[tuple[Partial, Array]] = field(default_factory=list)
+    rollback: Rollback | None = None
+    are_awaited: bool = False  # whether a writer now waits for a commit
+
+
 class ReducerLoop:
     """Call `step` again and again. If it raises `Unavailable`, go on calling it."""
 
@@ -51,17 +63,21 @@ class ReducerLoop:
         self.stats = ReducerStats()
         self._config = config
         self._ports = ports
+        self._restarts = 0  # of the follower
         self._reducer = Reducer(config.model)
         self._assembler = Assembler()
         self._updates_offset = 0
         self._reading_for: bytes | None = None  # the commit that reading the updates goes on from
         self._written_to = 0  # in the model log; nothing is decided before it is read back
-        self._trimmed_before = 0
+        self._trimmed_for: object = None  # the snapshots that were kept at the last trim
+        self._swept = (0.0, 0)  # when unfinished partials were last dropped, and the offset then
         self._topics_checked_s = -_TOPIC_CHECK_S
 
     def step(self, now_s: float) -> None:
         """`now_s` counts from 1970."""
         self.stats.is_leader = self._ports.is_leader()
+        if self._restarts != self.follower.restarts:  # the log may be shorter than it was
+            self._restarts, self._written_to = self.follower.restarts, 0
         waits = not self.stats.is_leader or self.follower.next_offset < self._written_to
         if self.follower.poll(POLL_S if waits else 0) or waits:
             return
@@ -70,26 +86,36 @@ class ReducerLoop:
             self._found(now_s)
             return
         self._trim(model.head)
-        head = replace(
-            model.head, snapshots=kept_after(model.head, self._take_snapshots(), self._config.sync)
-        )
-        if now_s - self._topics_checked_s >= _TOPIC_CHECK_S:
-            self._topics_checked_s = now_s
-            head = with_topics(head, self._ports.topics.ids())
+        head = self._updated(model.head, now_s)
         if head == model.head and snapshot_due(head, now_s, self._config.sync):
-            self._append(*model.snapshot(self.follower.head_offset))
+            self._write_snapshot(model)
             return
-        partials, read_further = self._read_partials(head, POLL_S if head == model.head else 0)
-        if read_further or head != model.head:
-            self._commit(model, head, partials, now_s)
+        updates = self._read_updates(head, POLL_S if head == model.head else 0, now_s)
+        if updates.are_awaited or head != model.head:
+            self._commit(model, head, updates, now_s)
 
     def _on_commit(self, model: ModelState, changed: Array | None) -> None:
         if changed is None:
             model.require_spec(Spec.of(self._config))
 
-    def _take_snapshots(self) -> list[KeptSnapshot]:
-        read, self.follower.snapshots_read = self.follower.snapshots_read, []
-        return read
+    def _updated(self, head: Head, now_s: float) -> Head:
+        """The head with the snapshots that were read back, and the source topics as they are."""
+        if now_s - self._topics_checked_s >= _TOPIC_CHECK_S:
+            self._topics_checked_s = now_s
+            with suppress(Unavailable):  # partials that are on their way still count
+                head = with_topics(head, self._ports.topics.ids())
+        if read_back := list(self.follower.snapshots_read):
+            self.follower.snapshots_read.clear()
+            head = replace(head, snapshots=kept_after(head, read_back, self._config.sync))
+        return head
+
+    def _write_snapshot(self, model: ModelState) -> None:
+        """Copies go first, so that a new reader need not read through them."""
+        version = version_to_copy(model.head, self._config.sync)
+        if version is None:
+            self._append(*model.snapshot(self.follower.head_offset))
+        elif found := self.follower.load_version(version):
+            self._append(*found.state.snapshot(found.head_offset))
 
     def _found(self, now_s: float) -> None:
         config, ports = self._config, self._ports
@@ -105,27 +131,33 @@ class ReducerLoop:
         )
         self._append(*commit)
 
-    def _read_partials(
-        self, head: Head, timeout_s: float
-    ) -> tuple[list[tuple[Partial, Array]], bool]:
-        """The partials that have arrived whole, and whether a worker now awaits a commit."""
-        updates = self._ports.updates
+    def _read_updates(self, head: Head, timeout_s: float, now_s: float) -> _Updates:
+        """What has arrived whole."""
+        log, updates = self._ports.updates, _Updates()
         if self._reading_for != head.commit_id:
             self._seek_updates(head.updates_offset, head)
         try:
-            messages = updates.read(timeout_s)
+            messages = log.read(timeout_s)
         except OutOfRange:
             # Either another reducer has moved on, and our commit will lose, or the topic is new.
-            self._seek_updates(updates.bounds()[0], head)
-            return [], True
-        partials, read_further = [], False
+            self._reading_for = None
+            self._seek_updates(log.bounds()[0], head)
+            return _Updates(are_awaited=True)
+        if now_s - self._swept[0] > _UNFINISHED_KEPT_S:
+            self._assembler.forget_before(self._swept[1])
+            self._swept = now_s, self._updates_offset
         for offset, message in messages:
             self._updates_offset = offset + 1
             chunk = parse_chunk(message)
-            read_further |= chunk is None or chunk.is_last
-            if chunk and chunk.kind is Partial and (assembly := self._assembler.add(offset, chunk)):
-                partials.append(decode(Partial, assembly.joined(), CHANGE))
-        return partials, read_further
+            updates.are_awaited |= chunk is None or chunk.is_last
+            if chunk is None or (assembly := self._assembler.add(offset, chunk)) is None:
+                continue
+            if chunk.kind is Partial:
+                updates.partials.append(decode(Partial, assembly.joined(), CHANGE))
+            elif chunk.kind is Rollback:
+                request = decode(Rollback, assembly.joined(), CHANGE)[0]
+                updates.rollback = request if may_restore(head, request) else updates.rollback
+        return updates
 
     def _seek_updates(self, offset: int, head: Head) -> None:
         self._ports.updates.seek(offset)
@@ -135,9 +167,7 @@ class ReducerLoop:
             head.commit_id,
         )
 
-    def _commit(
-        self, model: ModelState, head: Head, partials: list[tuple[Partial, Array]], now_s: float
-    ) -> None:
+    def _commit(self, model: ModelState, head: Head, updates: _Updates, now_s: float) -> None:
         self._reading_for = commit_id = self._ports.new_id()
         head = replace(
             head,
@@ -145,8 +175,17 @@ class ReducerLoop:
             updates_offset=self._updates_offset,
             time_ms=int(now_s * 1000),
         )
-        began_s = self._ports.stopwatch()
-        commit, entries, refusals = self._reducer.propose(model, head, partials)
+        began_s, partials = self._ports.stopwatch(), updates.partials
+        if updates.rollback:
+            version = updates.rollback.version
+            found = None if version is None else self.follower.load_version(version)
+            if version is not None and found is None:
+                return  # another reducer has moved on, and trimmed it
+            commit, entries = restoring(model, head, found.state if found else None)
+            refusals = ["old_epoch"] * len(partials)
+        else:
+            commit, entries, refusals = self._reducer.propose(model, head, partials)
+            commit = replace(commit, head=judged(commit, model, self._config.sync.guard))
         self._append(commit, entries)
         self.stats.outcomes.update(refusals, accepted=len(partials) - len(refusals))
         self.stats.commits += 1
@@ -158,9 +197,8 @@ class ReducerLoop:
 
     def _trim(self, head: Head) -> None:
         """Delete only what a commit that was read back says nobody needs."""
-        if head.snapshots and head.snapshots[-1].head_offset > self._trimmed_before:
-            self._ports.model_log.trim(
-                head.snapshots[0].head_offset if len(head.snapshots) > 1 else 0
-            )
-            self._ports.updates.trim(head.updates_offset)
-            self._trimmed_before = head.snapshots[-1].head_offset
+        if head.snapshots and head.snapshots != self._trimmed_for:
+            self._trimmed_for = head.snapshots
+            with suppress(Unavailable):  # learning need not wait: the next snapshot trims again
+                self._ports.model_log.trim(log_start(head))
+                self._ports.updates.trim(head.updates_offset)

@@ -1,4 +1,8 @@
-"""When to write a snapshot, and which ones to keep."""
+"""When to write a snapshot, which ones to keep, and how much of the log they need.
+
+A log can only lose its beginning. So that an old snapshot does not keep every later commit
+alive, it is copied to the end of the log once enough commits lie after it.
+"""
 
 from collections.abc import Sequence
 
@@ -7,30 +11,89 @@ from streamgrad.protocol.records import Head, KeptSnapshot
 
 # These bound what a new reader folds after the last snapshot.
 MAX_COMMITS = 2000
-MIN_WEIGHTS_WRITTEN = 8_000_000
-SNAPSHOTS_WORTH_WRITTEN = 4
+SNAPSHOTS_WORTH_OF_COMMITS = 3.0
+# Commits that pass between two copies of the kept snapshots, as a multiple of their size.
+COMMITS_A_COPY = 2.0
 
 _NO_SNAPSHOT = KeptSnapshot(
-    version=0, time_ms=0, learned=0, head_offset=0, first_offset=0, weights=0, weights_written=0
+    version=0,
+    time_ms=0,
+    learned=0,
+    head_offset=0,
+    first_offset=0,
+    size_bytes=0,
+    commit_bytes=0,
+    commit_bytes_at_write=0,
+    suspect=False,
 )
 
 
 def snapshot_due(head: Head, now_s: float, sync: Sync) -> bool:
     last = head.snapshots[-1] if head.snapshots else _NO_SNAPSHOT
-    most_written = max(MIN_WEIGHTS_WRITTEN, SNAPSHOTS_WORTH_WRITTEN * last.weights)
-    return (
-        head.version - last.version >= MAX_COMMITS
-        or head.weights_written - last.weights_written >= most_written
-        or (head.total("learned") > last.learned and now_s - last.time_ms / 1000 >= sync.snapshot_s)
+    most_bytes = max(sync.snapshot_mb * 1e6, SNAPSHOTS_WORTH_OF_COMMITS * last.size_bytes)
+    # A commit that only lists a snapshot must not call for the next one.
+    return head.version - last.version >= MAX_COMMITS or (
+        head.total("learned") > last.learned
+        and (
+            head.commit_bytes - last.commit_bytes >= most_bytes
+            or now_s - last.time_ms / 1000 >= sync.snapshot_s
+        )
     )
+
+
+def base_of(head: Head, version: int) -> KeptSnapshot | None:
+    """The snapshot from which `version` is folded; with None, that is the log's first commit."""
+    return next((kept for kept in reversed(head.snapshots) if kept.version <= version), None)
+
+
+def log_start(head: Head) -> int:
+    """The first offset that is needed for the latest, the trusted and the kept versions."""
+    trusted = head.guard.trusted_version
+    if (base := base_of(head, trusted)) is None or len(head.snapshots) < 2:
+        return 0
+    needed = [head.snapshots[-1].head_offset, *(kept.first_offset for kept in head.snapshots)]
+    return min(needed if base.version == trusted else [*needed, base.head_offset])
+
+
+def version_to_copy(head: Head, sync: Sync) -> int | None:
+    """A version that keeps too much of the log from being trimmed."""
+    kept_bytes = sum(kept.size_bytes for kept in head.snapshots)
+    limit = head.commit_bytes - COMMITS_A_COPY * max(kept_bytes, sync.snapshot_mb * 1e6)
+    trusted = head.guard.trusted_version
+    base = base_of(head, trusted)
+    is_superseded = bool(head.snapshots) and head.snapshots[-1].version > trusted
+    is_kept = base is not None and base.version == trusted
+    if is_superseded and not is_kept and (base or _NO_SNAPSHOT).commit_bytes < limit:
+        return trusted
+    stale = (kept.version for kept in head.snapshots[:-1] if kept.commit_bytes_at_write < limit)
+    return next(stale, None)
 
 
 def kept_after(
     head: Head, read_back: Sequence[KeptSnapshot], sync: Sync
 ) -> tuple[KeptSnapshot, ...]:
-    """The newest snapshots, oldest first. One that is older than the newest kept may be trimmed."""
-    kept = list(head.snapshots)
+    """The snapshots to keep, oldest first: dense near the present, and sparse far back."""
+    by_version, trusted = {kept.version: kept for kept in head.snapshots}, head.guard.trusted_version
     for snapshot in read_back:
-        if not kept or snapshot.version > kept[-1].version:
-            kept.append(snapshot)
-    return tuple(kept[-sync.snapshots_kept :])
+        known = by_version.get(snapshot.version)
+        is_wanted = snapshot.version > max(by_version, default=-1) or snapshot.version == trusted
+        if snapshot.first_offset > known.first_offset if known else is_wanted:
+            by_version[snapshot.version] = snapshot
+    kept = [by_version[version] for version in sorted(by_version)]
+    base = max((version for version in by_version if version <= trusted), default=None)
+    while len(kept) > sync.snapshots_kept:
+        spare = [at for at in range(len(kept) - 1) if kept[at].version != base]
+        del kept[min(spare, key=lambda at: _worth(kept, at, sync))]
+    return tuple(kept)
+
+
+def _worth(kept: list[KeptSnapshot], at: int, sync: Sync) -> float:
+    """How much older the next choice would be without this snapshot, as a factor."""
+
+    def age_s(position: int) -> float:
+        newest_gap_ms = max(kept[-1].time_ms - kept[-2].time_ms, 1)
+        return (max(kept[-1].time_ms - kept[position].time_ms, 0) + newest_gap_ms) / 1000
+
+    if at == 0:
+        return 0.0 if age_s(1) >= sync.rollback_s else float("inf")
+    return age_s(at - 1) / age_s(at + 1)

@@ -18,6 +18,8 @@ POLL_S = 0.02
 HOLD_AFTER_S = 1.0  # of waiting for a commit, before the worker turns to its group
 CAUGHT_UP_SYNC_S = 0.2
 _REFUSALS_BEFORE_SOLO = 2
+_SOLO_PATIENCE_S = 2.0  # with a partition that sends nothing, as when it has no leader
+_LOST_CHECK_S = 5.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +42,8 @@ class WorkerStats:
 class WorkerLoop:
     """Call `step` again and again. If it raises `Unavailable`, go on calling it."""
 
-    def __init__(self, config: Config, ports: WorkerPorts) -> None:
+    def __init__(self, config: Config, ports: WorkerPorts, expects_more: bool = True) -> None:
+        """Without `expects_more`, a worker that has caught up does not wait for further events."""
         self.follower = ModelFollower(ports.model_log, self._on_commit)
         self.worker: Worker | None = None
         self.stats = WorkerStats()
@@ -51,7 +54,9 @@ class WorkerLoop:
         self._topic_ids: dict[str, str] = {}
         self._batch: Batch | None = None
         self._cursor = 0
-        self._began_s = self._sent_s = 0.0
+        self._expects_more = expects_more
+        self._began_s = self._sent_s = self._checked_s = self._placed_s = 0.0
+        self._sent_to: dict[Partition, int] = {}
         self._refusals = 0
         self._solo: deque[Partition] = deque()
         self._rejects_at_start = 0
@@ -66,13 +71,15 @@ class WorkerLoop:
             return
         if not self._is_placed(self.worker):
             self._start_at_frontier(self.worker)
+            self._placed_s = now_s
         caught_up = self._learn(self.worker)
         if self._generation != self._ports.source.generation:
             self._discard(self.worker)
         elif self.worker.has_work and self._is_due(self.worker, now_s - self._began_s, caught_up):
             self._send(self.worker, now_s)
-        elif self._solo and caught_up and not self.worker.has_work:
-            self._next_solo()
+        elif self._solo and not self.worker.has_work:
+            if caught_up or now_s - self._placed_s > _SOLO_PATIENCE_S:
+                self._next_solo()
 
     def flush(self, now_s: float) -> None:
         """Send unsent work before stopping, unless it is too little to fix a scaling from."""
@@ -101,6 +108,7 @@ class WorkerLoop:
                 self._discard(worker)
                 self._ports.source.read_from({})
                 self._ports.source.poll(0)
+                self._give_up_if_lost(self.in_flight, now_s)
             return True
         self.in_flight = None
         frontier = worker.model.head.frontier()
@@ -114,6 +122,14 @@ class WorkerLoop:
             # One contested partition must not starve the others: give each a partial of its own.
             self._solo, self._generation = deque(self._ports.source.assignment), None
         return False
+
+    def _give_up_if_lost(self, offset: int, now_s: float) -> None:
+        """No commit will pass a partial whose topic was made anew, or lost its tail."""
+        if now_s - max(self._checked_s, self._sent_s) > _LOST_CHECK_S:
+            self._checked_s = now_s
+            if self._ports.updates.bounds()[1] <= offset:
+                self.in_flight = None
+                self.stats.outcomes["undelivered"] += 1
 
     def _next_solo(self) -> None:
         self._solo.popleft()
@@ -164,6 +180,9 @@ class WorkerLoop:
         sync = self._config.sync
         if worker.is_full:
             return True
+        if caught_up and not self._expects_more:
+            # A warm-up lets another worker's fuller one go first.
+            return not worker.is_warming_up or waited_s >= min(sync.warmup_s, CAUGHT_UP_SYNC_S)
         if worker.is_warming_up:
             return waited_s >= sync.warmup_s
         return waited_s >= (
@@ -190,8 +209,9 @@ class WorkerLoop:
         self._generation = None  # so that any failure below starts over at the frontier
         cut = worker.cut(self._topic_ids)
         self._stop_if_all_rejected(worker, cut)
-        if not ports.topics.ids().items() <= self._topic_ids.items():
-            return  # the events may be of a topic that the model does not know yet
+        if unknown := ports.topics.ids().items() - self._topic_ids.items():
+            # The events may be of the new topic, and must not pass for the old one's.
+            raise Unavailable(f"no reducer has taken up the new topic {min(unknown)[0]} yet")
         try:
             ports.rejects.deliver(cut.rejects)  # a commit must never count a reject that was lost
             chunks = split(cut.partial, cut.changes, ports.new_id(), ports.chunk_bytes)
