@@ -1,5 +1,8 @@
 """Reads a pipeline's model and lag from outside."""
 
+import logging
+from contextlib import closing
+
 from streamgrad.config import Config
 from streamgrad.errors import ModelError
 from streamgrad.kafka.cluster import Cluster
@@ -7,7 +10,11 @@ from streamgrad.kafka.logs import KafkaLog
 from streamgrad.model.state import ModelState
 from streamgrad.monitoring.status import lags
 from streamgrad.protocol.follower import ModelFollower
+from streamgrad.protocol.guard import explain_hold
 from streamgrad.protocol.records import Partition
+from streamgrad.protocol.serving import ServedModel
+
+log = logging.getLogger(__name__)
 
 
 class PipelineReader:
@@ -26,14 +33,35 @@ class PipelineReader:
 
     def require_model(self) -> ModelState:
         if (model := self.model()) is None:
-            raise ModelError(f'"{self.config.name}" has no model yet; `streamgrad run` makes one')
+            raise self._no_model()
         return model
 
+    def served_model(self) -> ModelState:
+        """The latest version, or the last good one while the guard holds."""
+        if not self.cluster.describe([self._topic]):
+            raise self._no_model()
+        with closing(KafkaLog(self.cluster, self._topic, self._group)) as model_log:
+            served = ServedModel(model_log)
+            served.catch_up()
+        if served.state is None or served.latest_head is None:
+            raise self._no_model()
+        if served.latest_head.held_reason:
+            log.warning("%s", explain_hold(served.latest_head))
+        return served.state
+
     def lags(self, model: ModelState | None) -> dict[Partition, int]:
-        partitions = self.cluster.partitions(self.config.require_source().topics)
-        return lags(
-            model, self.cluster.first_offsets(partitions), self.cluster.end_offsets(partitions)
-        )
+        topics = self.config.require_source().topics
+        partitions = self.cluster.partitions(topics)
+        firsts, ends = self.cluster.first_offsets(partitions), self.cluster.end_offsets(partitions)
+        # The frontier says nothing of a topic that was made anew.
+        ids = model.head.topic_ids if model else {}
+        new = {t for t, (id_, _) in self.cluster.describe(topics).items() if ids.get(t) != id_}
+        return lags(model, firsts, ends) | {
+            p: lag for p, lag in lags(None, firsts, ends).items() if p.topic in new
+        }
 
     def close(self) -> None:
         self._log.close()
+
+    def _no_model(self) -> ModelError:
+        return ModelError(f'"{self.config.name}" has no model yet; `streamgrad run` makes one')

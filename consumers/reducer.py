@@ -1,41 +1,32 @@
 """The reducer service."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
 from streamgrad.config import Config
-from streamgrad.consumers.service import new_id, step_until
+from streamgrad.consumers.service import new_id, open_topics, step_until
 from streamgrad.kafka.cluster import Cluster
 from streamgrad.kafka.leadership import Leadership
-from streamgrad.kafka.logs import KafkaLog, ensure_pipeline_topics
-from streamgrad.kafka.topics import KafkaTopics
+from streamgrad.kafka.logs import KafkaLog
 from streamgrad.model.file import load_state
+from streamgrad.protocol.guard import explain_hold
+from streamgrad.protocol.ports import Topics
 from streamgrad.protocol.reducer_loop import ReducerLoop, ReducerPorts
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
 def open_reducer(
     config: Config, cluster: Cluster, metrics: tuple[str, int] | None
 ) -> Iterator[ReducerLoop]:
-    name, seed_path = config.name, config.model.start_from
-    topics = KafkaTopics(cluster, config.require_source())
-    ensure_pipeline_topics(cluster, name)
+    name, topics = config.name, open_topics(config, cluster)
     with (
         closing(Leadership(cluster, f"{name}.reducers", f"{name}.updates")) as leadership,
-        closing(KafkaLog(cluster, f"{name}.updates", f"{name}.readers")) as updates,
-        closing(KafkaLog(cluster, f"{name}.model", f"{name}.readers")) as model_log,
+        reducer_loop(config, cluster, topics, leadership.is_leader) as loop,
     ):
-        ports = ReducerPorts(
-            topics=topics,
-            updates=updates,
-            model_log=model_log,
-            is_leader=leadership.is_leader,
-            new_id=new_id,
-            stopwatch=time.perf_counter,
-            load_seed=lambda: load_state(seed_path) if seed_path else None,
-        )
-        loop = ReducerLoop(config, ports)
         if metrics:
             from streamgrad.monitoring.endpoints import monitor_reducer
 
@@ -43,8 +34,45 @@ def open_reducer(
         yield loop
 
 
+@contextmanager
+def reducer_loop(
+    config: Config, cluster: Cluster, topics: Topics, is_leader: Callable[[], bool]
+) -> Iterator[ReducerLoop]:
+    name, seed_path = config.name, config.model.start_from
+    with (
+        closing(KafkaLog(cluster, f"{name}.updates", f"{name}.readers")) as updates,
+        closing(KafkaLog(cluster, f"{name}.model", f"{name}.readers")) as model_log,
+    ):
+        ports = ReducerPorts(
+            topics=topics,
+            updates=updates,
+            model_log=model_log,
+            is_leader=is_leader,
+            new_id=new_id,
+            stopwatch=time.perf_counter,
+            load_seed=lambda: load_state(seed_path) if seed_path else None,
+        )
+        yield ReducerLoop(config, ports)
+
+
+def reducer_step(loop: ReducerLoop) -> Callable[[], None]:
+    """A step of the loop that logs when the guard begins and ends a hold."""
+    logged = None
+
+    def step() -> None:
+        nonlocal logged
+        loop.step(time.time())
+        if (model := loop.follower.state) and model.head.held_reason != logged:
+            if logged := model.head.held_reason:
+                log.warning("%s", explain_hold(model.head))
+            else:
+                log.warning("The model is healthy again; servers follow it")
+
+    return step
+
+
 def run_reducer(
     config: Config, should_stop: Callable[[], bool], metrics: tuple[str, int] | None
 ) -> None:
     with open_reducer(config, Cluster(config.kafka_properties()), metrics) as loop:
-        step_until(should_stop, lambda: loop.step(time.time()))
+        step_until(should_stop, reducer_step(loop))

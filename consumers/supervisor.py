@@ -1,66 +1,52 @@
-"""Runs a whole pipeline on one machine: the reducer here, and workers as child processes."""
+"""Runs a whole pipeline on one machine: the reducer here, and the rest as child processes."""
 
-import logging
-import subprocess
-import sys
 import time
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 from streamgrad.config import Config
+from streamgrad.consumers.children import Children
 from streamgrad.consumers.events import source_decoder
-from streamgrad.consumers.reducer import open_reducer
-from streamgrad.consumers.service import step_until
-from streamgrad.errors import StreamgradError
+from streamgrad.consumers.reducer import open_reducer, reducer_step
+from streamgrad.consumers.service import patiently, step_until
 from streamgrad.kafka.cluster import Cluster
 from streamgrad.model.state import ModelState
-
-log = logging.getLogger(__name__)
+from streamgrad.monitoring.status import lags
+from streamgrad.protocol.records import Partition
 
 _STOP_WAIT_S = 10.0
 
 
-class Workers:
-    """Child processes that end when this process does, however it ends."""
+class Backlog:
+    """What the source topics hold now."""
 
-    def __init__(self, config_path: Path, count: int, metrics: tuple[str, int] | None) -> None:
-        self._commands = [
-            [sys.executable, "-m", "streamgrad", "--quiet", "worker", "--supervised"]
-            + [f"--config={config_path}"]
-            + (
-                [f"--metrics-host={metrics[0]}", f"--metrics-port={metrics[1] + number}"]
-                if metrics
-                else []
-            )
-            for number in range(1, count + 1)
-        ]
-        self._processes = [self._start(command) for command in self._commands]
+    def __init__(self, config: Config, cluster: Cluster) -> None:
+        patiently(lambda: self._measure(config.require_source().topics, cluster))
 
-    def restart_killed(self) -> None:
-        """A worker that ended by itself would only fail again."""
-        for number, process in enumerate(self._processes):
-            if (code := process.poll()) is None:
-                continue
-            if code > 0:
-                raise StreamgradError(f"worker {number + 1} stopped; its message is above")
-            log.warning("Worker %d was stopped from outside; starting it again", number + 1)
-            self._processes[number] = self._start(self._commands[number])
+    def is_known_to(self, model: ModelState) -> bool:
+        return self._topic_ids.items() <= model.head.topic_ids.items()
 
-    def terminate(self) -> None:
-        for process in self._processes:
-            process.terminate()
+    def lags(self, model: ModelState | None) -> dict[Partition, int]:
+        return lags(model, self._firsts, self._ends)
 
-    def have_ended(self) -> bool:
-        return all(process.poll() is not None for process in self._processes)
+    def _measure(self, topics: tuple[str, ...], cluster: Cluster) -> None:
+        self._topic_ids = {topic: id_ for topic, (id_, _) in cluster.describe(topics).items()}
+        partitions = cluster.partitions(topics)
+        self._firsts, self._ends = (
+            cluster.first_offsets(partitions),
+            cluster.end_offsets(partitions),
+        )
 
-    def kill(self) -> None:
-        for process in self._processes:
-            process.kill()
-            process.wait()
 
-    @staticmethod
-    def _start(command: list[str]) -> subprocess.Popen[bytes]:
-        return subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
+def await_source(config: Config, cluster: Cluster, children: Children) -> None:
+    """The join creates the topic that it writes."""
+    topics = config.require_source().topics
+    while config.join is not None and len(patiently(lambda: cluster.describe(topics))) < len(
+        topics
+    ):
+        children.restart_killed()
+        time.sleep(0.1)
 
 
 def run_pipeline(
@@ -71,25 +57,32 @@ def run_pipeline(
     should_stop: Callable[[ModelState | None], bool],
     metrics: tuple[str, int] | None = None,
 ) -> ModelState | None:
-    """Run until `should_stop`, which sees the model many times a second; give the last one."""
-    source_decoder(config)  # one message, not one a worker
-    with open_reducer(config, cluster, metrics) as loop:
-        loop.follower.catch_up()
-        children = Workers(config_path, workers, metrics)
+    with closing(Children(config, config_path, workers, metrics)) as children:
+        await_source(config, cluster, children)
+        return supervise(config, cluster, children, should_stop, metrics)
 
-        def step() -> None:
-            loop.step(time.time())
+
+def supervise(
+    config: Config,
+    cluster: Cluster,
+    children: Children,
+    should_stop: Callable[[ModelState | None], bool],
+    metrics: tuple[str, int] | None,
+) -> ModelState | None:
+    """Run until `should_stop`, which sees the model many times a second; give the last one."""
+    patiently(lambda: source_decoder(config))
+    with open_reducer(config, cluster, metrics) as loop:
+        patiently(loop.follower.catch_up)
+        children.release()
+        step = reducer_step(loop)
 
         def is_done() -> bool:
             children.restart_killed()
             return should_stop(loop.follower.state)
 
-        try:
-            step_until(is_done, step)
-            children.terminate()
-            deadline = time.monotonic() + _STOP_WAIT_S
-            # The reducer goes on, to take in their last partials.
-            step_until(lambda: children.have_ended() or time.monotonic() > deadline, step)
-        finally:
-            children.kill()
+        step_until(is_done, step)
+        children.terminate()
+        deadline = time.monotonic() + _STOP_WAIT_S
+        # The reducer goes on, to take in their last partials.
+        step_until(lambda: children.have_ended() or time.monotonic() > deadline, step)
         return loop.follower.state

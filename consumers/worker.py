@@ -7,11 +7,9 @@ from contextlib import closing, suppress
 
 from streamgrad.config import Config
 from streamgrad.consumers.events import open_source
-from streamgrad.consumers.service import new_id, step_until
+from streamgrad.consumers.service import connect, new_id, open_topics, step_until
 from streamgrad.errors import Unavailable
-from streamgrad.kafka.cluster import Cluster
-from streamgrad.kafka.logs import KafkaLog, KafkaRejects, ensure_pipeline_topics
-from streamgrad.kafka.topics import KafkaTopics
+from streamgrad.kafka.logs import KafkaLog, KafkaRejects
 from streamgrad.protocol.worker_loop import WorkerLoop, WorkerPorts
 
 log = logging.getLogger(__name__)
@@ -21,12 +19,15 @@ _PATIENCE_S = 10.0
 
 
 def run_worker(
-    config: Config, should_stop: Callable[[], bool], metrics: tuple[str, int] | None
+    config: Config,
+    should_stop: Callable[[], bool],
+    metrics: tuple[str, int] | None,
+    supervised: bool = False,
+    expects_more: bool = True,
 ) -> None:
     name = config.name
-    cluster = Cluster(config.kafka_properties())
-    topics = KafkaTopics(cluster, config.require_source())
-    ensure_pipeline_topics(cluster, name)
+    cluster = connect(config, is_patient=supervised)
+    topics = open_topics(config, cluster, warns=not supervised)
     with (
         open_source(config, cluster) as source,
         closing(KafkaLog(cluster, f"{name}.model", f"{name}.readers")) as model_log,
@@ -39,7 +40,7 @@ def run_worker(
             rejects=KafkaRejects(cluster, f"{name}.rejects"),
             new_id=new_id,
         )
-        loop = WorkerLoop(config, ports)
+        loop = WorkerLoop(config, ports, expects_more)
         if metrics:
             from streamgrad.monitoring.endpoints import monitor_worker
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import logging
-import os
 import time
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -19,7 +19,7 @@ from streamgrad.cli.options import (
     output_option,
     read_config,
 )
-from streamgrad.cli.output import number, progress, show, status_text
+from streamgrad.cli.output import number, progress, show, status_text, table
 from streamgrad.errors import DataError, StreamgradError, Unavailable
 
 if TYPE_CHECKING:
@@ -28,21 +28,27 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _LOG_EVERY_S = 10.0
+_RUN_GRACE_S = 15.0
 
 
 @click.command()
 @config_option()
 @metrics_options
 @click.option("--supervised", is_flag=True, hidden=True)
-def worker(config_path: Path, metrics: tuple[str, int] | None, supervised: bool) -> None:
+@click.option("--backlog-only", is_flag=True, hidden=True)
+def worker(
+    config_path: Path, metrics: tuple[str, int] | None, supervised: bool, backlog_only: bool
+) -> None:
     """Learn from a share of the topic's partitions. Start as many as you like."""
-    from streamgrad.consumers.service import StopSignal
+    from streamgrad.consumers.service import service_stop
 
-    signalled, parent = StopSignal(), os.getppid()
-    config = read_config(config_path)
+    should_stop, config = service_stop(supervised), read_config(config_path)
+    from streamgrad.consumers.children import await_release
     from streamgrad.consumers.worker import run_worker
 
-    run_worker(config, lambda: signalled() or (supervised and os.getppid() != parent), metrics)
+    if supervised:
+        await_release()
+    run_worker(config, should_stop, metrics, supervised, expects_more=not backlog_only)
 
 
 @click.command()
@@ -50,12 +56,12 @@ def worker(config_path: Path, metrics: tuple[str, int] | None, supervised: bool)
 @metrics_options
 def reducer(config_path: Path, metrics: tuple[str, int] | None) -> None:
     """Merge the workers' partials into one model. Further reducers stand by."""
-    from streamgrad.consumers.service import StopSignal
+    from streamgrad.consumers.service import service_stop
 
-    signalled, config = StopSignal(), read_config(config_path)
+    should_stop, config = service_stop(), read_config(config_path)
     from streamgrad.consumers.reducer import run_reducer
 
-    run_reducer(config, signalled, metrics)
+    run_reducer(config, should_stop, metrics)
 
 
 @click.command()
@@ -70,51 +76,57 @@ def run(
     config_path: Path, workers: int, until_end: bool, metrics: tuple[str, int] | None, as_json: bool
 ) -> None:
     """Run a reducer and workers here. Workers serve metrics on the ports after the reducer's."""
-    from streamgrad.consumers.service import StopSignal
+    from streamgrad.consumers.children import Children
+    from streamgrad.consumers.service import service_stop
 
-    signalled, config = StopSignal(), read_config(config_path)
-    from streamgrad.consumers.supervisor import run_pipeline
-    from streamgrad.kafka.cluster import Cluster
-    from streamgrad.monitoring.status import lags, status_of
+    signalled, config = service_stop(grace_s=_RUN_GRACE_S), read_config(config_path)
+    config.require_source()
+    # The children load their code while this process loads its own.
+    with closing(Children(config, config_path, workers, metrics, until_end)) as children:
+        from streamgrad.consumers.supervisor import Backlog, await_source, supervise
+        from streamgrad.kafka.cluster import Cluster
+        from streamgrad.monitoring.status import status_of
 
-    cluster = Cluster(config.kafka_properties())
-    partitions = cluster.partitions(config.require_source().topics)
-    firsts, ends = cluster.first_offsets(partitions), cluster.end_offsets(partitions)
-    topic_ids = {
-        topic: id_ for topic, (id_, _) in cluster.describe(config.require_source().topics).items()
-    }
-    backlog, logged_s, counted = 0, time.monotonic(), None
+        cluster = Cluster(config.kafka_properties())
+        await_source(config, cluster, children)
+        backlog = Backlog(config, cluster)
+        with progress("Learning") as advance:
+            note = _progress_noter(advance, until_end)
 
-    with progress("Learning") as advance:
+            def should_stop(model: ModelState | None) -> bool:
+                if model is None or not backlog.is_known_to(model):
+                    return signalled()
+                note(model, lag := sum(backlog.lags(model).values()))
+                return signalled() or (until_end and lag == 0)
 
-        def should_stop(model: ModelState | None) -> bool:
-            nonlocal backlog, logged_s, counted
-            if model is None or not topic_ids.items() <= model.head.topic_ids.items():
-                return signalled()
-            lag, learned = sum(lags(model, firsts, ends).values()), model.head.total("learned")
-            backlog = max(backlog, lag, 1)
-            if advance:
-                advance(
-                    0 if counted is None else learned - counted,
-                    1 - lag / backlog if until_end else None,
-                )
-            elif time.monotonic() - logged_s > _LOG_EVERY_S and learned != counted:
-                log.info(
-                    "Learned %s events; loss %s",
-                    number(learned),
-                    number(status_of(model, {})["loss"]),
-                )
-                logged_s = time.monotonic()
-            counted = learned
-            return signalled() or (until_end and lag == 0)
-
-        model = run_pipeline(config, config_path, cluster, workers, should_stop, metrics)
-    status = status_of(
-        model, lags(model, firsts, ends if signalled() else cluster.end_offsets(partitions))
-    )
+            model = supervise(config, cluster, children, should_stop, metrics)
+    status = status_of(model, (backlog if signalled() else Backlog(config, cluster)).lags(model))
     show(status, as_json, status_text)
     if status["rejected"] and not status["learned"]:
         raise DataError(f"every event was rejected; the topic {config.name}.rejects says why")
+
+
+def _progress_noter(
+    advance: Callable[[int, float | None], None] | None, until_end: bool
+) -> Callable[[ModelState, int], None]:
+    """Moves the bar, or with no terminal logs a line now and then."""
+    from streamgrad.monitoring.status import status_of
+
+    most_lag, logged_s, counted = 1, time.monotonic(), None
+
+    def note(model: ModelState, lag: int) -> None:
+        nonlocal most_lag, logged_s, counted
+        learned, most_lag = model.head.total("learned"), max(most_lag, lag)
+        if advance:
+            done = 1 - lag / most_lag if until_end else None
+            advance(0 if counted is None else learned - counted, done)
+        elif time.monotonic() - logged_s > _LOG_EVERY_S and learned != counted:
+            loss = status_of(model, {})["loss"]
+            log.info("Learned %s events; loss %s", number(learned), number(loss))
+            logged_s = time.monotonic()
+        counted = learned
+
+    return note
 
 
 @click.command()
@@ -131,7 +143,7 @@ def export(config_path: Path, output: str, feature_names: bool) -> None:
     from streamgrad.model.file import save_state
 
     with closing(PipelineReader(config)) as reader:
-        model = reader.require_model()
+        model = reader.served_model()
         if feature_names:
             featurizer = Featurizer(model.spec)
             try:
@@ -149,4 +161,42 @@ def export(config_path: Path, output: str, feature_names: bool) -> None:
     )
 
 
-COMMANDS = (worker, reducer, run, export)
+@click.command()
+@config_option()
+@click.option(
+    "--to",
+    "target",
+    metavar="VERSION",
+    help='A listed version; "good" for the last one with no sign of trouble; or "latest" to keep '
+    "the weights and have the guard accept them.",
+)
+@json_option
+def rollback(config_path: Path, target: str | None, as_json: bool) -> None:
+    """List the kept versions, or restore one. Events learned since are not learned again."""
+    config = read_config(config_path)
+    from streamgrad.consumers.reader import PipelineReader
+    from streamgrad.consumers.rollback import list_versions, roll_back
+
+    with closing(PipelineReader(config)) as reader:
+        head = reader.require_model().head
+    if target is None:
+        show(list_versions(head), as_json, _versions_text)
+        return
+    head = roll_back(config, reader.cluster, head, target)
+    show(
+        {"restored": head.restored_version, "version": head.version},
+        as_json,
+        lambda done: f"Restored version {done['restored']}; the model is at {done['version']}.",
+    )
+
+
+def _versions_text(listed: dict[str, Any]) -> str:
+    rows = [("version", "time (UTC)", "learned", "")]
+    rows += [
+        (str(kept["version"]), kept["time"] or "-", number(kept["learned"]), kept["note"])
+        for kept in listed["versions"]
+    ]
+    return f"{table(rows)}\nRestore one with --to VERSION."
+
+
+COMMANDS = (worker, reducer, run, export, rollback)

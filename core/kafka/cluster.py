@@ -15,7 +15,12 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    ConfigResource,
+    NewTopic,
+    OffsetSpec,
+)
 
 from streamgrad.errors import BrokerError, ConfigError, Unavailable, near_match
 from streamgrad.protocol.records import Partition
@@ -68,8 +73,14 @@ _FINAL_ERRORS = (
 Client = TypeVar("Client")
 
 
+class Unreachable(BrokerError):
+    """No broker let us in. The config may be wrong, or Kafka may be down."""
+
+
 def translate(error: KafkaError, doing: str) -> Exception:
     """An error that either says what to fix, or that trying again may help."""
+    if "AUTHORIZATION" in error.name():
+        return BrokerError(f"Kafka refused {doing}: an ACL is missing; docs/clusters.md lists them")
     if any(part in error.name() for part in _FINAL_ERRORS):
         return BrokerError(f"Kafka refused {doing}: {error.str()}")
     return Unavailable(f"Kafka failed {doing}: {error.str()}")
@@ -107,10 +118,10 @@ class Cluster:
                 log.warning('Ignoring kafka."%s": streamgrad\'s guarantees rest on its own', key)
         self.admin = self._client(AdminClient, {}, {"error_cb": self._note_error})
         try:
-            self._brokers = len(self.admin.list_topics(timeout=CONNECT_TIMEOUT_S).brokers)
+            self.brokers = len(self.admin.list_topics(timeout=CONNECT_TIMEOUT_S).brokers)
         except KafkaException:
             self.admin.poll(0)
-            raise BrokerError(
+            raise Unreachable(
                 f"cannot reach Kafka at {properties['bootstrap.servers']} ({self._last_error})\n"
                 "Check the [kafka] table, or start a local node with `streamgrad broker`."
             ) from None
@@ -145,7 +156,9 @@ class Cluster:
         described = self.describe(topics := list(topics))
         for topic in topics:
             if topic not in described:
-                hint = near_match(topic, self.admin.list_topics(timeout=REQUEST_TIMEOUT_S).topics)
+                with kafka_errors("to list topics"):
+                    known = self.admin.list_topics(timeout=REQUEST_TIMEOUT_S).topics
+                hint = near_match(topic, known)
                 raise BrokerError(
                     f'Kafka has no topic "{topic}"{hint or "; create it, as `produce` does"}'
                 )
@@ -155,7 +168,7 @@ class Cluster:
         """Create a topic, safely replicated, unless it exists; say whether it did not."""
         if self.describe([topic]):
             return False
-        replicas = min(self._brokers, MAX_REPLICAS)
+        replicas = min(self.brokers, MAX_REPLICAS)
         settings = {"min.insync.replicas": str(replicas // 3 + 1), **settings}
         try:
             new = NewTopic(topic, partitions, replicas, config=settings)
@@ -165,6 +178,22 @@ class Cluster:
                 raise translate(error.args[0], f"to create {topic}") from None
         self._await_leaders(topic)
         return True
+
+    def settings(self, topic: str) -> dict[str, str]:
+        """A topic's settings, its own or the broker's, and its `replication.factor`."""
+        with kafka_errors(f"to tell the settings of {topic}"):
+            resource = ConfigResource(ConfigResource.Type.TOPIC, topic)
+            asked = self.admin.describe_configs([resource], request_timeout=REQUEST_TIMEOUT_S)
+            settings = {key: entry.value for key, entry in asked[resource].result().items()}
+            partitions = self.admin.list_topics(topic, REQUEST_TIMEOUT_S).topics[topic].partitions
+        replicas = min((len(partition.replicas) for partition in partitions.values()), default=0)
+        return settings | {"replication.factor": str(replicas)}
+
+    def offsets_at(self, partitions: Iterable[Partition], time_ms: int) -> dict[Partition, int]:
+        """The first events from that time on, or where a partition ends if it has none."""
+        ends = self.end_offsets(partitions)  # first, so that an event that comes now is not missed
+        found = self._offsets(ends, OffsetSpec.for_timestamp(time_ms))
+        return {p: offset if offset >= 0 else ends[p] for p, offset in found.items()}
 
     def first_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
         return self._offsets(partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]

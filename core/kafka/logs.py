@@ -11,24 +11,7 @@ from streamgrad.kafka.writer import Writer
 from streamgrad.protocol.ports import OutOfRange
 from streamgrad.protocol.records import Partition, Reject, to_avro
 
-# The reducer trims these topics itself; small segments let the broker free what it trims.
-LOG_SETTINGS = {
-    "cleanup.policy": "delete",
-    "retention.ms": "-1",
-    "retention.bytes": "-1",
-    "segment.bytes": str(128 << 20),
-    "unclean.leader.election.enable": "false",
-}
 _MESSAGES_A_READ = 128
-
-
-def ensure_pipeline_topics(cluster: Cluster, name: str) -> None:
-    for topic in (f"{name}.model", f"{name}.updates"):
-        if not cluster.ensure_topic(topic, 1, LOG_SETTINGS):
-            partitions = len(cluster.partitions([topic]))
-            if partitions != 1:
-                raise BrokerError(f"{topic} has {partitions} partitions; make it anew with one")
-    cluster.ensure_topic(f"{name}.rejects", 1, {})
 
 
 class KafkaLog:
@@ -52,7 +35,8 @@ class KafkaLog:
         settings = {"max.partition.fetch.bytes": 4 << 20}
         if self._consumer is None:
             self._consumer = self._cluster.consumer(self._group, **settings)
-        self._consumer.assign([TopicPartition(self._topic, 0, offset)])
+        with kafka_errors(f"to move in {self._topic}"):
+            self._consumer.assign([TopicPartition(self._topic, 0, offset)])
 
     def read(self, timeout_s: float) -> list[tuple[int, bytes]]:
         if self._consumer is None or (first := self._consumer.poll(timeout_s)) is None:

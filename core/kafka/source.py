@@ -29,6 +29,8 @@ MAX_BATCH_EVENTS = 1500
 _BATCH_BYTES = 4 << 20
 _FIRST_BATCH_EVENTS = 50  # until the size of events is known
 _REPORT_EVERY_S = 1.0
+_RETRY_SHORT_S = 1.0
+_WARN_EVERY_S = 60.0
 
 
 class KafkaSource:
@@ -49,18 +51,22 @@ class KafkaSource:
         self._batch_events = _FIRST_BATCH_EVENTS
         self._unreported: Mapping[Partition, int] = {}
         self._reported_s = 0.0
+        self._short: dict[Partition, float] = {}  # that end before the frontier: when to try again
+        self._warned_s = -_WARN_EVERY_S
 
     def read_from(self, offsets: Mapping[Partition, int]) -> None:
         with kafka_errors("to move to the model's frontier"):
             self._consumer.pause([TopicPartition(*p) for p in self._reading - offsets.keys()])
             self._consumer.resume([TopicPartition(*p) for p in offsets.keys() - self._reading])
             self._reading, self._before_end = set(offsets), set(offsets)
+            self._short = {}
             for partition, offset in offsets.items():
                 self._seek(partition, offset)
 
     def poll(self, timeout_s: float) -> Batch:
         try:
-            return self._poll(timeout_s)
+            with kafka_errors("to read events"):
+                return self._poll(timeout_s)
         except Unavailable:
             self.generation += 1  # events were taken but not handed on, so the worker starts over
             raise
@@ -72,6 +78,7 @@ class KafkaSource:
             )
             self._is_subscribed = True
         self._commit_if_due()
+        self._retry_short()
         generation = self.generation
         messages = self._consumer.consume(self._batch_events, timeout_s)
         is_short = len(messages) < self._batch_events
@@ -112,7 +119,7 @@ class KafkaSource:
         self.generation += 1
         self._owners = {partition: owner for owner, partition in enumerate(self.assignment)}
         self._next_offsets = np.zeros(len(partitions), np.int64)
-        self._reading, self._unreported = set(), {}
+        self._reading, self._unreported, self._short = set(), {}, {}
         self._consumer.pause([TopicPartition(*partition) for partition in partitions])
         if partitions:
             log.info("Assigned %s", ", ".join(map(str, self.assignment)))
@@ -181,15 +188,26 @@ class KafkaSource:
         for partition, start in starts.items():
             wanted = int(self._next_offsets[self._owners[partition]])
             if start <= wanted:
-                raise Unavailable(
-                    f"{partition} ends before offset {wanted}: it is new, or lost its tail"
-                )
+                self._set_aside(partition, wanted)
+                continue
             log.warning(
                 "Retention deleted %s offsets %d to %d unread", partition, wanted, start - 1
             )
-            with kafka_errors(f"to move in {partition}"):
-                self._seek(partition, start)
+            self._seek(partition, start)
         return starts
+
+    def _set_aside(self, partition: Partition, wanted: int) -> None:
+        """A partition that is shorter than the frontier must not hold up the others."""
+        self._short[partition] = (now_s := time.monotonic()) + _RETRY_SHORT_S
+        self._before_end.discard(partition)
+        if now_s - self._warned_s >= _WARN_EVERY_S:
+            log.warning("%s ends before offset %d: it is new, or lost its tail", partition, wanted)
+            self._warned_s = now_s
+
+    def _retry_short(self) -> None:
+        for partition in [p for p, due_s in self._short.items() if due_s <= time.monotonic()]:
+            del self._short[partition]
+            self._seek(partition, int(self._next_offsets[self._owners[partition]]))
 
     def _commit_if_due(self) -> None:
         if self._unreported and time.monotonic() - self._reported_s >= _REPORT_EVERY_S:

@@ -7,7 +7,7 @@ from typing import Any
 
 from confluent_kafka import KafkaError, Message, TopicPartition
 
-from streamgrad.config import Source
+from streamgrad.config import Config
 from streamgrad.errors import BrokerError, Unavailable
 from streamgrad.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, translate
 from streamgrad.protocol.records import Partition
@@ -16,9 +16,10 @@ _FRESH_S = 0.5  # a topic cannot be deleted, made anew and filled past our offse
 
 
 class KafkaTopics:
-    def __init__(self, cluster: Cluster, source: Source) -> None:
+    def __init__(self, cluster: Cluster, config: Config) -> None:
         self._cluster = cluster
-        self._names = source.topics
+        self._names = config.require_source().topics
+        self._sync = config.sync
         self._described_s = -math.inf
         cluster.partitions(self._names)  # fails now if one is missing
 
@@ -30,6 +31,10 @@ class KafkaTopics:
         return [Partition(topic, number) for topic in counts for number in range(counts[topic])]
 
     def start_offsets(self) -> dict[Partition, int]:
+        if (time_ms := self._sync.start_time_ms()) is not None:
+            return self._cluster.offsets_at(self.partitions(), time_ms)
+        if self._sync.start == "end":
+            return self._cluster.end_offsets(self.partitions())
         return self._cluster.first_offsets(self.partitions())
 
     def _describe(self) -> dict[str, tuple[str, int]]:

@@ -56,6 +56,15 @@ def judged(commit: Commit, parent: ModelState, is_enabled: bool) -> Head:
     return replace(head, guard=guard, held_reason=judge.reason, good_version=good_version)
 
 
+def explain_hold(head: Head) -> str:
+    cause = (
+        "The labels have stopped varying; check their feed."
+        if head.held_reason == LABELS_COLLAPSED
+        else "The cost has diverged; check the events and the rate."
+    )
+    return f"{cause} Servers and `export` stay on version {head.good_version}."
+
+
 class _Judge:
     def __init__(self, head: Head, loss: str) -> None:
         guard = head.guard
@@ -128,7 +137,9 @@ class _Judge:
         else:
             usual = min(max(usual, 1e-9), 1 - 1e-9)
             stale = -mean * math.log(usual) - (1 - mean) * math.log(1 - usual)
-        return events.cost / events.weight > factor * max(stale, self.usual.cost / self.usual.weight)
+        return events.cost / events.weight > factor * max(
+            stale, self.usual.cost / self.usual.weight
+        )
 
     def _has_varied(self) -> bool:
         return self.usual.weight > 0 and not _is_constant(self.usual)

@@ -143,6 +143,8 @@ class ReducerLoop:
             self._reading_for = None
             self._seek_updates(log.bounds()[0], head)
             return _Updates(are_awaited=True)
+        # All that was read is committed in the end, also the first chunks of a worker that died.
+        updates.are_awaited = not messages and self._updates_offset != head.updates_offset
         if now_s - self._swept[0] > _UNFINISHED_KEPT_S:
             self._assembler.forget_before(self._swept[1])
             self._swept = now_s, self._updates_offset

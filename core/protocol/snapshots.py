@@ -57,13 +57,14 @@ def log_start(head: Head) -> int:
 
 def version_to_copy(head: Head, sync: Sync) -> int | None:
     """A version that keeps too much of the log from being trimmed."""
-    kept_bytes = sum(kept.size_bytes for kept in head.snapshots)
-    limit = head.commit_bytes - COMMITS_A_COPY * max(kept_bytes, sync.snapshot_mb * 1e6)
+    if not head.snapshots:
+        return None
+    newest, kept_bytes = head.snapshots[-1], sum(kept.size_bytes for kept in head.snapshots)
+    limit = newest.commit_bytes - COMMITS_A_COPY * max(kept_bytes, sync.snapshot_mb * 1e6)
     trusted = head.guard.trusted_version
     base = base_of(head, trusted)
-    is_superseded = bool(head.snapshots) and head.snapshots[-1].version > trusted
     is_kept = base is not None and base.version == trusted
-    if is_superseded and not is_kept and (base or _NO_SNAPSHOT).commit_bytes < limit:
+    if newest.version > trusted and not is_kept and (base or _NO_SNAPSHOT).commit_bytes < limit:
         return trusted
     stale = (kept.version for kept in head.snapshots[:-1] if kept.commit_bytes_at_write < limit)
     return next(stale, None)
@@ -73,7 +74,10 @@ def kept_after(
     head: Head, read_back: Sequence[KeptSnapshot], sync: Sync
 ) -> tuple[KeptSnapshot, ...]:
     """The snapshots to keep, oldest first: dense near the present, and sparse far back."""
-    by_version, trusted = {kept.version: kept for kept in head.snapshots}, head.guard.trusted_version
+    by_version, trusted = (
+        {kept.version: kept for kept in head.snapshots},
+        head.guard.trusted_version,
+    )
     for snapshot in read_back:
         known = by_version.get(snapshot.version)
         is_wanted = snapshot.version > max(by_version, default=-1) or snapshot.version == trusted

@@ -72,14 +72,13 @@ class WorkerLoop:
         if not self._is_placed(self.worker):
             self._start_at_frontier(self.worker)
             self._placed_s = now_s
-        caught_up = self._learn(self.worker)
+        caught_up, is_overdue = self._learn(self.worker), now_s - self._placed_s > _SOLO_PATIENCE_S
         if self._generation != self._ports.source.generation:
             self._discard(self.worker)
         elif self.worker.has_work and self._is_due(self.worker, now_s - self._began_s, caught_up):
             self._send(self.worker, now_s)
-        elif self._solo and not self.worker.has_work:
-            if caught_up or now_s - self._placed_s > _SOLO_PATIENCE_S:
-                self._next_solo()
+        elif self._solo and not self.worker.has_work and (caught_up or is_overdue):
+            self._next_solo()
 
     def flush(self, now_s: float) -> None:
         """Send unsent work before stopping, unless it is too little to fix a scaling from."""
