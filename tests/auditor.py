@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamgrad.model.weights import ENTRY, SLOT
 from streamgrad.protocol.chunks import parse_chunk
@@ -24,6 +25,7 @@ class Auditor:
         self.versions = []
         self._world, self._size, self._partition_slots = world, table_size, partition_slots
         self._bodies = {}
+        self._audited_to = {}  # by topic id and partition
 
     def see(self, message):
         chunk = parse_chunk(message)
@@ -55,6 +57,10 @@ class Auditor:
         counted = counts(slots["weight"])
         if parent is None:
             expected = np.zeros(self._size, np.int64)
+            self._audited_to = {
+                (head.topic_ids[TOPIC], start.partition): start.next_offset
+                for start in head.progress
+            }
         else:
             base = self.versions[head.restored_version] if commit.replaces else parent
             expected = base.expected.copy()
@@ -65,15 +71,13 @@ class Auditor:
 
     def _expect_events(self, parent, head, counted, expected):
         incarnations, topic_id = self._world.incarnations, head.topic_ids[TOPIC]
-        ids, is_new = list(incarnations), topic_id != parent.topic_ids[TOPIC]
-        assert ids.index(topic_id) >= ids.index(parent.topic_ids[TOPIC]), "an old topic is back"
         earlier = {progress.partition: progress for progress in parent.progress}
         for now in head.progress:
             before = earlier.get(now.partition, Progress(TOPIC, now.partition))
-            first = 0 if is_new else before.next_offset
+            first = self._audited_to.get((topic_id, now.partition), 0)
+            self._audited_to[topic_id, now.partition] = now.next_offset
             assert now.next_offset >= first, "the frontier went back"
-            # A model founded just as its topic was made anew may name partitions of the new one.
-            if now == before and not is_new:
+            if now == replace(before, next_offset=first):
                 continue
             stored = incarnations[topic_id][now.partition]
             assert now.next_offset <= len(stored.items), "the frontier is past the end"

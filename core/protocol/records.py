@@ -87,8 +87,8 @@ class Head(Record, frozen=True, kw_only=True):
     time_ms: int = 0
     updates_offset: int = 0
     topic_ids: dict[str, str] = {}
-    former_topic_ids: tuple[str, ...] = ()
     progress: tuple[Progress, ...] = ()
+    former_frontiers: dict[str, tuple[Progress, ...]] = {}
     rejects: dict[str, int] = {}
     scaling: bytes | None = None
     tuning: bytes

@@ -20,7 +20,7 @@ from streamgrad.monitoring.costs import renumbered
 from streamgrad.protocol.records import Commit, Costs, Head, Partial, Partition, Progress
 
 REFUSALS = ("other_model", "old_epoch", "other_topic", "not_at_frontier", "unsound")
-_FORMER_TOPICS_KEPT = 16
+_FORMER_TOPICS_KEPT = 4
 _HEAD_BYTES, _PROGRESS_BYTES = 600, 40  # roughly
 
 
@@ -71,17 +71,28 @@ def refusal(head: Head, partial: Partial) -> str | None:
 
 
 def with_topics(head: Head, topic_ids: Mapping[str, str]) -> Head:
-    """A topic that was made anew is read from its start. Its counts stay."""
-    fresh = {name for name, id_ in topic_ids.items() if head.topic_ids.get(name) != id_}
-    # A broker that lags behind may still tell of the old topic, which must not reset it again.
-    fresh = {name for name in fresh if topic_ids[name] not in head.former_topic_ids}
-    former = [id_ for name, id_ in head.topic_ids.items() if name in fresh]
-    return replace(
-        head,
-        topic_ids=head.topic_ids | {name: topic_ids[name] for name in sorted(fresh)},
-        former_topic_ids=(*head.former_topic_ids, *former)[-_FORMER_TOPICS_KEPT:],
-        progress=tuple(replace(p, next_offset=0) if p.topic in fresh else p for p in head.progress),
-    )
+    """A topic that was made anew is read from its start. Its counts stay.
+
+    A broker that lags may tell of the old topic again, so each id keeps its own frontier.
+    """
+    for topic, new_id in topic_ids.items():
+        if (old_id := head.topic_ids.get(topic)) == new_id:
+            continue
+        former = dict(head.former_frontiers)
+        offsets = {known.key: known.next_offset for known in former.pop(new_id, ())}
+        if old_id is not None:
+            former[old_id] = tuple(known for known in head.progress if known.topic == topic)
+        progress = tuple(
+            replace(known, next_offset=offsets.get(known.key, 0)) if known.topic == topic else known
+            for known in head.progress
+        )
+        head = replace(
+            head,
+            topic_ids=head.topic_ids | {topic: new_id},
+            former_frontiers=dict(list(former.items())[-_FORMER_TOPICS_KEPT:]),
+            progress=progress,
+        )
+    return head
 
 
 def child_of(head: Head, entries: Array, costs: Sequence[Costs] = ()) -> Head:

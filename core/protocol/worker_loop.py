@@ -1,7 +1,7 @@
 """A worker's part of the protocol: when to read, learn, send, wait and start over."""
 
 from collections import Counter, deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from streamgrad.compiled import Array
 from streamgrad.config import Config
@@ -72,7 +72,8 @@ class WorkerLoop:
         if not self._is_placed(self.worker):
             self._start_at_frontier(self.worker)
             self._placed_s = now_s
-        caught_up, is_overdue = self._learn(self.worker), now_s - self._placed_s > _SOLO_PATIENCE_S
+        caught_up = self._learn(self.worker, now_s)
+        is_overdue = now_s - self._placed_s > _SOLO_PATIENCE_S
         if self._generation != self._ports.source.generation:
             self._discard(self.worker)
         elif self.worker.has_work and self._is_due(self.worker, now_s - self._began_s, caught_up):
@@ -160,12 +161,15 @@ class WorkerLoop:
         source.report(offsets)
         self._generation, self._topic_ids = generation, head.topic_ids
 
-    def _learn(self, worker: Worker) -> bool:
+    def _learn(self, worker: Worker, now_s: float) -> bool:
         """Learn some events, and say whether the source had no more for now."""
         if self._batch is None:
             self._batch, self._cursor = self._ports.source.poll(POLL_S), 0
         batch = self._batch
         if self._generation != self._ports.source.generation:
+            return False
+        if batch.starts and worker.is_warming_up:
+            self._send_loss(worker, batch, now_s)
             return False
         self._cursor = worker.learn(batch, self._cursor)
         self._stop_if_all_rejected(worker)
@@ -174,6 +178,14 @@ class WorkerLoop:
         worker.finish(batch)
         self._batch = None
         return batch.drained
+
+    def _send_loss(self, worker: Worker, batch: Batch, now_s: float) -> None:
+        """A warm-up has no place for what retention took, so that goes first and alone."""
+        self._discard(worker)
+        worker.learn(batch, len(batch))
+        worker.finish(replace(batch, ends={}))
+        if worker.has_work:
+            self._send(worker, now_s)
 
     def _is_due(self, worker: Worker, waited_s: float, caught_up: bool) -> bool:
         sync = self._config.sync
