@@ -27,14 +27,13 @@ def run_worker(
 ) -> None:
     name = config.name
     cluster = connect(config, is_patient=supervised)
-    topics = open_topics(config, cluster, warns=not supervised)
     with (
         open_source(config, cluster) as source,
         closing(KafkaLog(cluster, f"{name}.model", f"{name}.readers")) as model_log,
     ):
         ports = WorkerPorts(
             source=source,
-            topics=topics,
+            topics=open_topics(config, cluster, warns=not supervised),
             updates=KafkaLog(cluster, f"{name}.updates", f"{name}.readers"),
             model_log=model_log,
             rejects=KafkaRejects(cluster, f"{name}.rejects"),

@@ -136,8 +136,8 @@ def test_some_seed_fails_without_the_rule(rule, monkeypatch):
     assert source.count(text) == 1, "the product has changed; reword this mutation"
     exec(source.replace(text, mutated), function.__globals__, compiled)
     monkeypatch.setattr(function, "__code__", compiled[function.__name__].__code__)
-    with pytest.raises((AssertionError, ModelError)) as failure:
+    # Bytes that were put together wrongly may not even decode.
+    with pytest.raises((AssertionError, ModelError, EOFError, ValueError, IndexError)):
         contest_a_partition(0)
         for seed in range(10 * SEEDS):
             simulate(seed)
-    print(rule, locals().get("seed"), repr(failure.value)[:80])

@@ -51,6 +51,10 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
+def new_cluster_id() -> str:
+    return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+
+
 @cache
 def java_command(artifacts: str = ARTIFACTS) -> tuple[str, ...]:
     """Java with Kafka on its class path. The jars, and a Java if need be, are fetched once."""
@@ -76,13 +80,18 @@ class LocalBroker:
     """One KRaft node that keeps its data in `folder`, and finds it there again on a restart."""
 
     def __init__(
-        self, folder: Path, port: int | None = None, settings: Mapping[str, str] | None = None
+        self,
+        folder: Path,
+        port: int | None = None,
+        settings: Mapping[str, str] | None = None,
+        cluster_id: str | None = None,
     ) -> None:
         self.folder = folder.resolve()
         self.port = port or free_port()
         self.address = f"{HOST}:{self.port}"
         self.log_path = self.folder / "kafka.log"
         self._settings = dict(settings or {})
+        self._cluster_id = cluster_id or new_cluster_id()
         self._process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
@@ -105,8 +114,7 @@ class LocalBroker:
             raise BrokerError(f"cannot listen on {self.address}: {cause}; change --port") from None
         properties = self._write_properties()
         if not (self.folder / "data" / "meta.properties").exists():
-            cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-            arguments = ("format", f"--cluster-id={cluster_id}", "--config", properties)
+            arguments = ("format", f"--cluster-id={self._cluster_id}", "--config", properties)
             self._process = self._launch("kafka.tools.StorageTool", *arguments)
             if self._process.wait():
                 raise BrokerError(f"Kafka could not format its folder; see {self.log_path}")
@@ -122,8 +130,13 @@ class LocalBroker:
             try:
                 self._process.wait(30)
             except subprocess.TimeoutExpired:
-                self._process.kill()
-                self._process.wait()
+                self.kill()
+
+    def kill(self) -> None:
+        """As a power cut would."""
+        if self._process:
+            self._process.kill()
+            self._process.wait()
 
     def _write_properties(self) -> str:
         controller = f"{HOST}:{free_port()}"
