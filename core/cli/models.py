@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from streamgrad.cli.fitting import Pictures, Source, picture_options, refuse_to_overwrite, solver_options, training_data
 from streamgrad.cli.options import (
     config_option,
     data_argument,
@@ -24,30 +25,10 @@ from streamgrad.cli.output import number, number_lines, progress, show, status_t
 from streamgrad.errors import DataError
 
 if TYPE_CHECKING:
-    from streamgrad.config import Config, Files
-
-
-def config_for_files(
-    data: tuple[str, ...], config_path: Path | None, label: str | None, file_flags: dict[str, Any]
-) -> Config:
-    """The config that -c names, or the one that `init` would print."""
-    from msgspec.structs import replace
-
-    from streamgrad.config import Config
-
-    if config_path and not label:
-        config = read_config(config_path)
-        return replace(config, files=files_table(config, file_flags))
-    if config_path or not label:
-        raise click.UsageError("Give either -c FILE or --label FIELD.")
-    from streamgrad.formats.files import sample_events
-    from streamgrad.offline.infer import infer_config
-
-    files = files_table(None, file_flags)
-    found = infer_config(sample_events(data, files), label)
-    for note in found.feature_notes:
-        click.echo(table([[note]]), err=True)
-    return Config(files=files, label=found.label, features=found.features, model=found.model)
+    from streamgrad.config import Files
+    from streamgrad.model.state import ModelState
+    from streamgrad.offline.passes import Passes
+    from streamgrad.offline.solver import Solver
 
 
 def _files(config_path: Path | None, file_flags: dict[str, Any]) -> Files:
@@ -55,68 +36,98 @@ def _files(config_path: Path | None, file_flags: dict[str, Any]) -> Files:
 
 
 @click.command()
-@data_argument
-@config_option(required=False)
-@click.option("--label", metavar="FIELD", help="In place of -c: infer the config, as `init` would.")
+@training_data
 @output_option
-@click.option(
-    "--workers", type=click.IntRange(1, 1024), default=1, help="Merge as many workers would."
-)
-@click.option("--passes", type=click.IntRange(1), default=1, help="Over the data.")
-@click.option("--shuffle", is_flag=True, help="Learn the rows in a random order.")
+@solver_options
+@click.option("--passes", type=click.IntRange(1), default=1, help="Over the data, for sgd.")
+@click.option("--shuffle", is_flag=True, help="Learn the rows in a random order, for sgd.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Of the shuffle.")
 @click.option("--predictions", metavar="FILE", help="Write each row's before-update prediction.")
 @names_option
+@picture_options
 @json_option
-@file_options
 def train(
-    data: tuple[str, ...],
-    config_path: Path | None,
-    label: str | None,
+    source: Source,
     output: str,
-    workers: int,
+    solver: Solver,
     passes: int,
     shuffle: bool,
     seed: int,
     predictions: str | None,
     feature_names: bool,
+    pictures: Pictures,
     as_json: bool,
-    file_flags: dict[str, Any],
 ) -> None:
     """Learn a model from DATA, with no broker."""
     from streamgrad.formats.output import replacing
     from streamgrad.model.file import write_state
-    from streamgrad.monitoring.status import status_of
-    from streamgrad.offline import train as training
-    from streamgrad.offline.events import Data
+    from streamgrad.offline.charts import training_charts
     from streamgrad.offline.passes import Passes
 
+    if solver.name != "sgd" and (predictions or shuffle or passes > 1):
+        raise click.UsageError("--predictions, --passes and --shuffle are for --solver sgd.")
     if predictions and (shuffle or passes > 1):
         raise click.UsageError(
             "--predictions follows the rows' order: drop --shuffle and --passes."
         )
-    refuse_to_overwrite(data, output, predictions)
-    config = config_for_files(data, config_path, label, file_flags)
-    with ExitStack() as stack:
-        model_file = stack.enter_context(replacing(output))
-        lines = stack.enter_context(replacing(predictions)) if predictions else None
-        model = training.train(
-            config,
-            Data(data, config.files, stack.enter_context(progress("Learning"))),
-            workers,
-            Passes(passes, shuffle, seed),
-            (lambda numbers: lines.writelines([number_lines(numbers)])) if lines else None,
-        )
+    refuse_to_overwrite(source.inputs, output, predictions, *pictures)
+    solver.check(source.config.model)
+    with replacing(output) as model_file:
+        if solver.name == "sgd":
+            order = Passes(passes, shuffle, seed)
+            model, status = _learn_online(source, solver.workers or 1, order, predictions)
+        else:
+            model, status = _solve(source, solver)
         model.names = model.names if feature_names else {}
         write_state(model, model_file)
-    show(status_of(model, {}), as_json, status_text)
+    text = status_text if solver.name == "sgd" else _solution_text
+    show(status, as_json, text)
+    pictures.write("Training", text(status), lambda: training_charts(model, status))
 
 
-def refuse_to_overwrite(data: tuple[str, ...], *outputs: str | None) -> None:
-    taken = {Path(path).resolve() for path in data}
-    for output in filter(None, outputs):
-        if Path(output).resolve() in taken and Path(output).is_file():
-            raise click.UsageError(f"{output} is also an input; write to another file.")
+def _learn_online(
+    source: Source, workers: int, passes: Passes, predictions: str | None
+) -> tuple[ModelState, dict[str, Any]]:
+    from streamgrad.formats.output import replacing
+    from streamgrad.monitoring.status import status_of
+    from streamgrad.offline import train as training
+
+    with ExitStack() as stack:
+        lines = stack.enter_context(replacing(predictions)) if predictions else None
+        model = training.train(
+            source.config,
+            source.data(stack.enter_context(progress("Learning"))),
+            workers,
+            passes,
+            (lambda numbers: lines.writelines([number_lines(numbers)])) if lines else None,
+        )
+    return model, status_of(model, {})
+
+
+def _solve(source: Source, solver: Solver) -> tuple[ModelState, dict[str, Any]]:
+    from streamgrad.features.spec import Spec
+    from streamgrad.offline.pieces import pieces_of
+    from streamgrad.offline.problem import open_problem
+
+    spec = Spec.of(source.config)
+    with ExitStack() as stack:
+        with progress("Reading") as advance:
+            pieces = pieces_of(source.data(advance), spec)
+            problem = stack.enter_context(open_problem(spec, pieces, solver))
+        problem.warn_of_rejects()
+        with progress("Solving") as advance:
+            solution = problem.solve(source.config.model, advance)
+    model = problem.model(solution)
+    return model, problem.status(model, solution)
+
+
+def _solution_text(status: dict[str, Any]) -> str:
+    rows = [(name, number(status[name])) for name in ("learned", "rejected")]
+    rows += [(f"  {reason}", number(count)) for reason, count in status["rejects"].items()]
+    rows += [("skipped", number(status["skipped"]))] if status["skipped"] else []
+    rows += [("features", number(status["features"]))]
+    rows += [(f"{status['loss_name']}, these rows", number(status["loss"]))]
+    return f"{table(rows)}\n{status['advice']}"
 
 
 @click.command()
@@ -144,12 +155,14 @@ def predict(
 @model_argument
 @data_argument
 @config_option(required=False)
+@picture_options
 @json_option
 @file_options
 def evaluate(
     model_path: str,
     data: tuple[str, ...],
     config_path: Path | None,
+    pictures: Pictures,
     as_json: bool,
     file_flags: dict[str, Any],
 ) -> None:
@@ -157,20 +170,25 @@ def evaluate(
     from streamgrad.api import load
     from streamgrad.offline.events import Data
     from streamgrad.offline.scoring import FileScorer
+    from streamgrad.offline import evaluation
+    from streamgrad.offline.charts import evaluation_charts
 
+    refuse_to_overwrite((model_path, *data), *pictures)
+    model = load(model_path)
+    scorer = FileScorer(model)
     with progress("Scoring") as advance:
-        report = FileScorer(load(model_path)).evaluate(
-            Data(data, _files(config_path, file_flags), advance)
-        )
-    show(report, as_json, _evaluation_text)
+        outcomes = scorer.outcomes(Data(data, _files(config_path, file_flags), advance))
+    report = evaluation.evaluate(model.loss, *outcomes) | {"rejected": scorer.bad_rows}
+    show(report, as_json, evaluation_text)
+    pictures.write("Evaluation", evaluation_text(report), lambda: evaluation_charts(model.loss, outcomes))
 
 
-def _evaluation_text(report: dict[str, Any]) -> str:
+def evaluation_text(report: dict[str, Any]) -> str:
     rows = [[f"{report['rows']:,} rows", "model", "constant"]]
     rows += [
         [name, number(report[name]), number(value)] for name, value in report["baseline"].items()
     ]
-    rejected = f"\n{report['rejected']:,} row(s) were rejected." if report["rejected"] else ""
+    rejected = f"\n{report['rejected']:,} row(s) were rejected." if report.get("rejected") else ""
     return table(rows) + rejected
 
 

@@ -1,24 +1,48 @@
 """How good predictions are, beside always predicting the mean label."""
 
 import math
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from streamgrad.compiled import Array
+from streamgrad.errors import DataError
+from streamgrad.features.rows import Rows
+from streamgrad.formats.reasons import OK
 
 _CALIBRATION_BINS = 10
 
 Metrics = dict[str, float | None]
 
 
+class Outcomes(NamedTuple):
+    """One entry for each row that could be scored."""
+
+    labels: Array
+    predictions: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, scored: Iterable[tuple[Rows, Array]], source: str) -> Self:
+        parts = [
+            np.stack([rows.labels, predictions, rows.weights])[:, rows.status == OK]
+            for rows, predictions in scored
+        ]
+        outcomes = cls(*np.concatenate([np.empty((3, 0)), *parts], axis=1))
+        if not outcomes.weights.sum():
+            raise DataError(f"no row of {source} can be scored against a label")
+        return outcomes
+
+
 def evaluate(loss: str, labels: Array, predictions: Array, weights: Array) -> dict[str, Any]:
     measure = _classification if loss == "logistic" else _regression
     mean = float(np.average(labels, weights=weights))
-    report: dict[str, Any] = measure(labels, predictions, weights, mean)
+    report: dict[str, Any] = {"rows": len(labels)}
+    report |= measure(labels, predictions, weights, mean)
     report["baseline"] = measure(labels, np.full(len(labels), mean), weights, mean)
     if loss == "logistic":
-        report["calibration_bins"] = _calibration_bins(labels, predictions, weights)
+        report["calibration_bins"] = calibration_bins(labels, predictions, weights)
     return report
 
 
@@ -49,15 +73,20 @@ def _regression(labels: Array, predictions: Array, weights: Array, mean: float) 
     }
 
 
+def weights_by_rank(labels: Array, predictions: Array, weights: Array) -> tuple[Array, Array]:
+    """The positives' and the negatives' weight at each distinct prediction, lowest first."""
+    ranks = np.unique(predictions, return_inverse=True)[1]
+    return np.bincount(ranks, weights * labels), np.bincount(ranks, weights * (1 - labels))
+
+
 def _area_under_curve(labels: Array, predictions: Array, weights: Array) -> float | None:
     """The chance that a positive outranks a negative; a tie counts half."""
-    ranks = np.unique(predictions, return_inverse=True)[1]
-    positives, negatives = (np.bincount(ranks, weights * side) for side in (labels, 1 - labels))
+    positives, negatives = weights_by_rank(labels, predictions, weights)
     outranked = np.cumsum(negatives) - negatives / 2
     return _ratio(positives @ outranked, positives.sum() * negatives.sum())
 
 
-def _calibration_bins(labels: Array, predictions: Array, weights: Array) -> list[dict[str, float]]:
+def calibration_bins(labels: Array, predictions: Array, weights: Array) -> list[dict[str, float]]:
     """Predicted and observed rates in each tenth of the rows, by prediction."""
     return [
         {

@@ -67,7 +67,7 @@ def _shuffled(placed: Iterator[Placed], spool: "Spool", passes: Passes) -> Itera
                 first_row += len(cells.status)
 
 
-def _size(cells: Cells) -> int:
+def size_in_cells(cells: Cells) -> int:
     return int(cells.bounds[-1]) + len(cells.status) + len(cells.data) // CELL.itemsize
 
 
@@ -77,7 +77,7 @@ def _runs(pieces: Iterator[Cells]) -> Iterator[Cells]:
     size = 0
     for piece in pieces:
         held.append(select(piece, np.arange(len(piece.status))))
-        size += _size(held[-1])
+        size += size_in_cells(held[-1])
         if size >= CELLS_IN_MEMORY:
             run, held, size = _joined(held), [], 0
             yield run

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -10,8 +9,8 @@ from streamgrad.api import Model
 from streamgrad.compiled import Array
 from streamgrad.errors import DataError
 from streamgrad.features.rows import Rows
-from streamgrad.formats.reasons import OK, SKIPPED
-from streamgrad.offline.evaluation import evaluate
+from streamgrad.formats.reasons import SKIPPED
+from streamgrad.offline.evaluation import Outcomes
 from streamgrad.offline.events import Data
 
 log = logging.getLogger(__name__)
@@ -42,13 +41,5 @@ class FileScorer:
             fields = ", ".join(self._model.fields[:5])
             raise DataError(f"{data.paths[0]} has none of the model's fields, such as {fields}")
 
-    def evaluate(self, data: Data) -> dict[str, Any]:
-        parts = [
-            np.stack([rows.labels, predictions, rows.weights])[:, rows.status == OK]
-            for rows, predictions in self.predictions(data, labelled=True)
-        ]
-        labels, predictions, weights = np.concatenate(parts, axis=1)
-        if not weights.sum():
-            raise DataError(f"no row of {data.paths[0]} can be scored against a label")
-        counts = {"rows": len(labels), "rejected": self.bad_rows}
-        return counts | evaluate(self._model.loss, labels, predictions, weights)
+    def outcomes(self, data: Data) -> Outcomes:
+        return Outcomes.of(self.predictions(data, labelled=True), data.paths[0])

@@ -1,0 +1,60 @@
+"""A bounded range of the config's source topics, read as files are."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from confluent_kafka.admin import OffsetSpec
+from msgspec.structs import replace
+
+from streamgrad.config import Config
+from streamgrad.consumers.events import source_decoder
+from streamgrad.errors import DataError
+from streamgrad.features.spec import Spec
+from streamgrad.formats.batches import Encoded, FileBatch
+from streamgrad.kafka.cluster import Cluster
+from streamgrad.kafka.topics import read_ranges
+from streamgrad.offline.events import Data, FileCells, OnProgress, read_ahead
+from streamgrad.protocol.records import Partition
+
+Position = int | datetime | None  # an offset, a message's timestamp, or the partition's own end
+Bounds = tuple[Position, Position]
+
+
+def topic_data(config: Config, bounds: Bounds, on_progress: OnProgress | None) -> Data:
+    """The range is fixed now. Partitions are read in turn, so that the order repeats."""
+    cluster, topics = Cluster(config.kafka_properties()), config.require_source().topics
+    partitions = sorted(cluster.partitions(topics))
+    firsts, ends = cluster.first_offsets(partitions), cluster.end_offsets(partitions)
+    starts = _offsets(cluster, bounds[0], firsts, ends)
+    stops = _offsets(cluster, bounds[1], ends, ends)
+    ranges = {p: range(max(starts[p], firsts[p]), min(stops[p], ends[p])) for p in partitions}
+    total = sum(map(len, ranges.values()))
+    if not total:
+        raise DataError(f"{', '.join(topics)} has no events in that range")
+
+    class TopicData(Data):
+        def cells(self, spec: Spec, labelled: bool) -> Iterator[FileCells]:
+            decoder, done = source_decoder(replace(config, features=spec.features)), 0
+            for partition, span in ranges.items():
+                name, row = f"{partition} from offset {span.start:,}", 0
+                batches = read_ranges(cluster, f"{config.name}.readers", {partition: span})
+                for messages in read_ahead(batches) if span else ():
+                    cells = decoder.decode(
+                        [message.value() for message in messages],
+                        lambda event, messages=messages: messages[event].headers(),  # type: ignore[misc]
+                    )
+                    yield FileCells(cells, FileBatch(Encoded((), "json"), name, row), 0)
+                    row, done = row + len(messages), done + len(messages)
+                    if self.on_progress:
+                        self.on_progress(len(messages), done / total)
+
+    return TopicData(topics, config.files, on_progress)
+
+
+def _offsets(
+    cluster: Cluster, position: Position, default: dict[Partition, int], ends: dict[Partition, int]
+) -> dict[Partition, int]:
+    if not isinstance(position, datetime):
+        return default if position is None else dict.fromkeys(ends, position)
+    found = cluster._offsets(ends, OffsetSpec.for_timestamp(max(int(position.timestamp() * 1000), 0)))
+    return {p: offset if offset >= 0 else ends[p] for p, offset in found.items()}

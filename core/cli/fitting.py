@@ -1,0 +1,185 @@
+"""What the commands that fit models share: their data, their solver and their pictures."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import re
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+from streamgrad.cli.options import config_option, file_options, files_table, read_config
+from streamgrad.cli.output import table
+from streamgrad.errors import ConfigError
+
+if TYPE_CHECKING:
+    from streamgrad.config import Config
+    from streamgrad.consumers.ranges import Bounds
+    from streamgrad.offline.charts import Chart
+    from streamgrad.offline.events import Data, OnProgress
+
+Command = Callable[..., None]
+PLOT_FORMATS = (".png", ".svg", ".pdf")
+
+
+def config_for_files(
+    data: tuple[str, ...], config_path: Path | None, label: str | None, file_flags: dict[str, Any]
+) -> Config:
+    """The config that -c names, or the one that `init` would print."""
+    from msgspec.structs import replace
+
+    from streamgrad.config import Config
+
+    if config_path and not label:
+        config = read_config(config_path)
+        return replace(config, files=files_table(config, file_flags))
+    if config_path or not label:
+        raise click.UsageError("Give either -c FILE or --label FIELD.")
+    from streamgrad.formats.files import sample_events
+    from streamgrad.offline.infer import infer_config
+
+    files = files_table(None, file_flags)
+    found = infer_config(sample_events(data, files), label)
+    for note in found.feature_notes:
+        click.echo(table([[note]]), err=True)
+    return Config(files=files, label=found.label, features=found.features, model=found.model)
+
+
+def refuse_to_overwrite(data: Iterable[str], *outputs: str | None) -> None:
+    taken = {Path(path).resolve() for path in data}
+    for output in filter(None, outputs):
+        if Path(output).resolve() in taken and Path(output).is_file():
+            raise click.UsageError(f"{output} is also an input; write to another file.")
+
+
+class Source(NamedTuple):
+    """Files, or with `bounds` a range of the config's topic."""
+
+    config: Config
+    inputs: tuple[str, ...]
+    bounds: Bounds | None
+
+    def data(self, on_progress: OnProgress | None) -> Data:
+        if self.bounds:
+            from streamgrad.consumers.ranges import topic_data
+
+            return topic_data(self.config, self.bounds, on_progress)
+        from streamgrad.offline.events import Data
+
+        return Data(self.inputs, self.config.files, on_progress)
+
+
+def training_data(command: Command) -> Command:
+    """The command gets a `source`."""
+
+    @click.argument("data", nargs=-1)
+    @config_option(required=False)
+    @click.option("--label", metavar="FIELD", help="In place of -c: infer it, as `init` would.")
+    @click.option("--from-topic", is_flag=True, help="In place of DATA: the config's topic.")
+    @click.option("--since", metavar="OFFSET|TIME", help="Where to start in each partition.")
+    @click.option("--until", metavar="OFFSET|TIME", help="Where to stop, not included.")
+    @file_options
+    @functools.wraps(command)
+    def with_source(
+        data: tuple[str, ...],
+        config_path: Path | None,
+        label: str | None,
+        from_topic: bool,
+        since: str | None,
+        until: str | None,
+        file_flags: dict[str, Any],
+        **values: Any,
+    ) -> None:
+        if from_topic == bool(data) or (from_topic and not config_path):
+            raise click.UsageError("Give either DATA, or -c FILE with --from-topic.")
+        if (since or until) and not from_topic:
+            raise click.UsageError("--since and --until need --from-topic.")
+        bounds = (_position(since, "--since"), _position(until, "--until")) if from_topic else None
+        config = config_for_files(data, config_path, label, file_flags)
+        command(source=Source(config, data, bounds), **values)
+
+    return with_source
+
+
+def _position(text: str | None, flag: str) -> int | datetime | None:
+    if text is None or re.fullmatch(r"[0-9]{1,18}", text):
+        return None if text is None else int(text)
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise click.UsageError(f"{flag} takes an offset, or a time: 2025-01-31T12:00.") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def solver_options(command: Command) -> Command:
+    """The command gets a `solver`."""
+
+    @click.option(
+        "--solver",
+        type=click.Choice(["sgd", "gd", "lbfgs", "exact"]),
+        default="sgd",
+        help="Online, as the pipeline learns; or a batch fit.",
+    )
+    @click.option(
+        "--workers",
+        type=click.IntRange(1, 1024),
+        help="Merge as many workers would [default: 1]; of a batch fit, shards [default: cores].",
+    )
+    @click.option("--scheduler", metavar="ADDRESS", help="Sum on this Dask cluster.")
+    @click.option("--intercept/--no-intercept", default=True, help="Of a batch fit.")
+    @click.option(
+        "--tolerance",
+        type=click.FloatRange(1e-30, 0.1),
+        default=1e-10,
+        help="gd and lbfgs stop when a step would gain less than this share of the cost.",
+    )
+    @click.option(
+        "--iterations", type=click.IntRange(1), default=1000, help="The most for gd and lbfgs."
+    )
+    @functools.wraps(command)
+    def with_solver(solver: str, **values: Any) -> None:
+        from streamgrad.offline.solver import Solver
+
+        chosen = Solver(solver, *(values.pop(name) for name in Solver._fields[1:]))
+        if solver == "sgd" and (chosen.scheduler or not chosen.intercept):
+            raise click.UsageError("--scheduler and --no-intercept need --solver gd, lbfgs or exact.")
+        command(solver=chosen, **values)
+
+    return with_solver
+
+
+class Pictures(NamedTuple):
+    plot: str | None
+    report: str | None
+
+    def write(self, title: str, summary: str, charts: Callable[[], Sequence[Chart]]) -> None:
+        if self.plot or self.report:
+            from streamgrad.offline.drawing import write_plot, write_report
+
+            if self.plot:
+                write_plot(self.plot, charts())
+            if self.report:
+                write_report(self.report, title, summary, charts())
+
+
+def picture_options(command: Command) -> Command:
+    """The command gets `pictures`. They are checked now, rather than after a long fit."""
+
+    @click.option("--plot", metavar="FILE", help="Draw the result: .png, .svg or .pdf.")
+    @click.option("--report", metavar="FILE", help="Write it as one self-contained HTML page.")
+    @functools.wraps(command)
+    def with_pictures(plot: str | None, report: str | None, **values: Any) -> None:
+        if plot and Path(plot).suffix.lower() not in PLOT_FORMATS:
+            raise click.UsageError(f"--plot writes {', '.join(PLOT_FORMATS)}; --report writes HTML.")
+        if (plot or report) and not importlib.util.find_spec("matplotlib"):
+            raise ConfigError("--plot and --report need matplotlib: pip install 'streamgrad[plots]'")
+        for path in filter(None, (plot, report)):
+            if not Path(path).parent.is_dir():
+                raise click.UsageError(f"Cannot write {path}: there is no such folder.")
+        command(pictures=Pictures(plot, report), **values)
+
+    return with_pictures

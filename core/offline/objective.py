@@ -1,0 +1,46 @@
+"""What the batch solvers minimise: the mean cost plus, for each weight, penalty / 2 * weight²."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamgrad.compiled import Array
+from streamgrad.errors import DataError
+from streamgrad.features.spec import Spec
+from streamgrad.offline.blocks import Census
+
+
+class Solution(NamedTuple):
+    columns: Array  # where in the model's table each of the weights goes
+    weights: Array
+    penalties: Array
+    curvatures: Array  # of the mean cost, in each weight
+    objectives: list[float]  # at the start and after each step
+    converged: bool
+
+    @property
+    def cost(self) -> float:
+        """The mean log loss, or half the mean squared error of the scaled label."""
+        return max(self.objectives[-1] - float(self.penalties @ self.weights**2) / 2, 0.0)
+
+
+def penalties_for(spec: Spec, census: Census, columns: Array, l2: float) -> Array:
+    """Where `l2` is 0, only the linear fields go free: other weights would be undecided."""
+    penalties = np.full(len(columns), l2 or 1 / census.learned)
+    penalties[columns <= (0 if l2 else len(spec.features.linear))] = 0
+    if spec.features.text:
+        counts = census.words[:, columns]
+        is_word = counts.any(axis=0)
+        penalties[is_word] /= _word_variances(*counts[:, is_word], census)
+    return penalties
+
+
+def _word_variances(negatives: Array, positives: Array, census: Census) -> Array:
+    return (1 + np.log((census.learned + 1) / (negatives + positives + 1))) ** 2 / 25
+
+
+def require_finite(total_weight: float, sums: Array) -> None:
+    if not total_weight:
+        raise DataError("every row has a weight of 0; check label.weight")
+    if not np.isfinite(sums).all():
+        raise DataError("a label or a linear field is too large to square; remove or rescale it")

@@ -1,0 +1,114 @@
+"""Decoded events on their way to a batch fit, and the scaling that all of them inform."""
+
+import itertools
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from streamgrad.compiled import Array
+from streamgrad.errors import DataError
+from streamgrad.features.featurize import Featurizer
+from streamgrad.features.scaling import CENTRE, SPREAD, fit_scaling, merge_scaling, read_scaling
+from streamgrad.features.spec import Spec
+from streamgrad.formats.cells import Cells
+from streamgrad.formats.reasons import OK, SKIPPED
+from streamgrad.offline.events import Data
+from streamgrad.offline.passes import Spool
+from streamgrad.protocol.warm_up import WARM_UP_EVENTS
+
+_GIVE_UP_AFTER_EVENTS = 10_000
+_LARGEST = 1e150  # whose square is still finite
+
+
+class Piece(NamedTuple):
+    cells: Cells
+    place: Callable[[int], str]  # of an event, for messages
+
+
+def pieces_of(data: Data, spec: Spec) -> Iterator[Piece]:
+    for cells, batch, first_row in data.cells(spec, labelled=True):
+        yield Piece(cells, partial(_place, batch.path, batch.first_row + first_row))
+
+
+def _place(path: str, first_row: int, row: int) -> str:
+    return f"{path}, row {first_row + row + 1:,}"
+
+
+def with_scaling(spec: Spec, pieces: Iterator[Piece]) -> tuple[Array, Iterator[Piece]]:
+    """A scaling for every number that varies anywhere, and the same pieces again.
+
+    The first events set it, as they do online. While some number has not varied, reading goes
+    on, and the events wait on disk.
+    """
+    featurizer, held = Featurizer(spec), []
+    parts, events, complaint = [np.empty((0, len(spec.numbers) + 1))], 0, "the events are empty"
+    for piece in pieces:
+        held.append(piece)
+        numbers, fault = _usable_numbers(featurizer, piece)
+        parts.append(numbers)
+        complaint = fault if fault and not events else complaint
+        events, usable = events + len(piece.cells.status), sum(map(len, parts))
+        if usable >= WARM_UP_EVENTS or (not usable and events >= _GIVE_UP_AFTER_EVENTS):
+            break
+    sample = np.concatenate(parts)[:WARM_UP_EVENTS]
+    if not len(sample):
+        raise DataError(f"none of the first {events:,} rows can be learned: {complaint}")
+    watch = _Watch(spec, merge_scaling(read_scaling(None, spec), fit_scaling(sample, spec)))
+    watch.observe(np.concatenate(parts))
+    late = _read_until_scaled(featurizer, watch, pieces)
+    next(late)
+    return watch.scaling, itertools.chain(held, filter(None, late), pieces)
+
+
+def _usable_numbers(featurizer: Featurizer, piece: Piece) -> tuple[Array, str | None]:
+    """The raw numbers of the events that can be learned, and the fault of the first other one."""
+    unscaled = read_scaling(None, featurizer.spec)
+    parts, fault, first = [np.empty((0, len(unscaled)))], None, 0
+    for rows in featurizer.all_rows(piece.cells, unscaled, labelled=True):
+        parts.append(rows.numbers[rows.status == OK])
+        for row in np.flatnonzero(rows.status > SKIPPED)[:1].tolist():
+            fault = fault or f"{piece.place(first + row)}: {featurizer.explain_status(rows, row)}"
+        first += len(rows.status)
+    return np.concatenate(parts), fault
+
+
+class _Watch:
+    """Scales each number that has no spread yet, as soon as it takes a second value."""
+
+    def __init__(self, spec: Spec, scaling: Array) -> None:
+        self.scaling = scaling
+        self._spec = spec
+        awaits_negative = spec.label.positive != () and spec.label.negative == ()
+        unscaled = np.flatnonzero(scaling[: len(spec.numbers) + awaits_negative, SPREAD] == 0)
+        self.waiting = {column: np.empty(0) for column in unscaled.tolist()}
+
+    def observe(self, numbers: Array) -> None:
+        for column, seen in list(self.waiting.items()):
+            if column == len(self._spec.numbers):
+                self.scaling[-1] = fit_scaling(numbers, self._spec)[-1]
+            else:
+                fresh = numbers[~np.isnan(numbers[:, column]), column]
+                values = np.concatenate([seen, np.clip(fresh, -_LARGEST, _LARGEST)])
+                self.waiting[column] = values[:WARM_UP_EVENTS]
+                if len(values) and values.min() < values.max():
+                    centre = self.scaling[column, CENTRE] = np.sort(values)[len(values) // 2]
+                    distances = np.abs(values[values != centre] - centre)
+                    self.scaling[column, SPREAD] = np.median(distances)
+            if self.scaling[column, SPREAD]:
+                del self.waiting[column]
+
+
+def _read_until_scaled(
+    featurizer: Featurizer, watch: _Watch, pieces: Iterator[Piece]
+) -> Iterator[Piece | None]:
+    """Gives None once the scaling is settled, and then the pieces that were read for it."""
+    with tempfile.TemporaryFile() as file:
+        spool, stored = Spool(file), []
+        while watch.waiting and (piece := next(pieces, None)):
+            stored.append((spool.write(piece.cells), piece.place))
+            watch.observe(_usable_numbers(featurizer, piece)[0])
+        yield None
+        yield from (Piece(spool.read(position), place) for position, place in stored)

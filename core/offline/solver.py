@@ -1,0 +1,23 @@
+"""Which solver fits a model, and how."""
+
+from typing import NamedTuple
+
+from streamgrad.config import Learning
+from streamgrad.errors import ConfigError
+
+
+class Solver(NamedTuple):
+    name: str = "sgd"
+    workers: int | None = None  # shards; for sgd, the workers whose work is merged
+    scheduler: str | None = None
+    intercept: bool = True
+    tolerance: float = 1e-10
+    iterations: int = 1000
+
+    def check(self, learning: Learning) -> None:
+        if self.name == "exact" and learning.loss != "squared":
+            raise ConfigError(
+                '--solver exact needs model.loss = "squared"; a classifier takes --solver lbfgs'
+            )
+        if self.name != "sgd" and learning.l1:
+            raise ConfigError(f"--solver {self.name} has no L1 penalty; drop model.l1, or use sgd")
