@@ -141,10 +141,14 @@ def _tuning_text(report: dict[str, Any]) -> str:
         if not found["converged"]:
             cause = found["failure"] or "not converged; raise --iterations"
             notes.append(table([[f"{describe(found['settings'])}: {cause}"]]))
-    notes += [f"The best {key} is at an end of the grid; look beyond it." for key in report["at_edge"]]
+    notes += [
+        f"The best {key} is at an end of the grid; look beyond it." for key in report["at_edge"]
+    ]
     parts = [_sizes_text(report), "\n".join([table(rows), *notes])]
     if report["test"]:
-        parts.append(f"Test set, with {describe(report['best'])}:\n{evaluation_text(report['test'])}")
+        parts.append(
+            f"Test set, with {describe(report['best'])}:\n{evaluation_text(report['test'])}"
+        )
     return "\n\n".join(parts)
 
 

@@ -146,7 +146,9 @@ def solver_options(command: Command) -> Command:
 
         chosen = Solver(solver, *(values.pop(name) for name in Solver._fields[1:]))
         if solver == "sgd" and (chosen.scheduler or not chosen.intercept):
-            raise click.UsageError("--scheduler and --no-intercept need --solver gd, lbfgs or exact.")
+            raise click.UsageError(
+                "--scheduler and --no-intercept need --solver gd, lbfgs or exact."
+            )
         command(solver=chosen, **values)
 
     return with_solver
@@ -174,9 +176,13 @@ def picture_options(command: Command) -> Command:
     @functools.wraps(command)
     def with_pictures(plot: str | None, report: str | None, **values: Any) -> None:
         if plot and Path(plot).suffix.lower() not in PLOT_FORMATS:
-            raise click.UsageError(f"--plot writes {', '.join(PLOT_FORMATS)}; --report writes HTML.")
+            raise click.UsageError(
+                f"--plot writes {', '.join(PLOT_FORMATS)}; --report writes HTML."
+            )
         if (plot or report) and not importlib.util.find_spec("matplotlib"):
-            raise ConfigError("--plot and --report need matplotlib: pip install 'streamgrad[plots]'")
+            raise ConfigError(
+                "--plot and --report need matplotlib: pip install 'streamgrad[plots]'"
+            )
         for path in filter(None, (plot, report)):
             if not Path(path).parent.is_dir():
                 raise click.UsageError(f"Cannot write {path}: there is no such folder.")

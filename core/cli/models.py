@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamgrad.cli.fitting import Pictures, Source, picture_options, refuse_to_overwrite, solver_options, training_data
+from streamgrad.cli.fitting import (
+    Pictures,
+    Source,
+    picture_options,
+    refuse_to_overwrite,
+    solver_options,
+    training_data,
+)
 from streamgrad.cli.options import (
     config_option,
     data_argument,
@@ -168,10 +175,10 @@ def evaluate(
 ) -> None:
     """Measure a model on DATA, beside always predicting the mean."""
     from streamgrad.api import load
-    from streamgrad.offline.events import Data
-    from streamgrad.offline.scoring import FileScorer
     from streamgrad.offline import evaluation
     from streamgrad.offline.charts import evaluation_charts
+    from streamgrad.offline.events import Data
+    from streamgrad.offline.scoring import FileScorer
 
     refuse_to_overwrite((model_path, *data), *pictures)
     model = load(model_path)
@@ -180,7 +187,9 @@ def evaluate(
         outcomes = scorer.outcomes(Data(data, _files(config_path, file_flags), advance))
     report = evaluation.evaluate(model.loss, *outcomes) | {"rejected": scorer.bad_rows}
     show(report, as_json, evaluation_text)
-    pictures.write("Evaluation", evaluation_text(report), lambda: evaluation_charts(model.loss, outcomes))
+    pictures.write(
+        "Evaluation", evaluation_text(report), lambda: evaluation_charts(model.loss, outcomes)
+    )
 
 
 def evaluation_text(report: dict[str, Any]) -> str:

@@ -59,7 +59,9 @@ def _strongest_weights(model: ModelState) -> Chart:
     weights = [spread * float(model.values[index]) for index in shown]
     unit = "log-odds" if spec.loss == "logistic" else spec.label.field
     label = f"{unit}; a number's is per spread" if spec.numbers and spec.scaling else unit
-    return Chart("Strongest weights", label, "", [Line("", weights, [names[i] for i in shown], "bars")])
+    return Chart(
+        "Strongest weights", label, "", [Line("", weights, [names[i] for i in shown], "bars")]
+    )
 
 
 def evaluation_charts(loss: str, outcomes: Outcomes) -> list[Chart]:
@@ -103,7 +105,9 @@ def tuning_charts(report: dict[str, Any]) -> list[Chart]:
         Line(name, [place(x) for x, _ in sorted(points)], [y for _, y in sorted(points)])
         for name, points in list(series.items())[:_MOST_LINES]
     ]
-    lines.append(Line(f"best: {describe(best)}", [place(best[key])], [report["validation_loss"]], "mark"))
+    lines.append(
+        Line(f"best: {describe(best)}", [place(best[key])], [report["validation_loss"]], "mark")
+    )
     y_label = f"validation {report['loss_name']}"
     return [Chart("Grid search", key, y_label, lines, is_log, _spans_decades(lines))]
 

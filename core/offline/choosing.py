@@ -47,7 +47,9 @@ def tune(
                 on_progress(len(holdout.training), len(results) / (len(points) + 1))
     scored = [number for number, result in results.items() if not result["failure"]]
     if not scored:
-        raise DataError(f"no setting can be fitted; {describe(points[0][0])}: {results[0]['failure']}")
+        raise DataError(
+            f"no setting can be fitted; {describe(points[0][0])}: {results[0]['failure']}"
+        )
     best = min(scored, key=lambda number: results[number]["validation_loss"])
     settings, winner = points[best]
     fit = holdout.fit(winner, solver, range(holdout.validation.stop))
@@ -61,7 +63,9 @@ def tune(
     return Tuned(report, winner, fit)
 
 
-def _trials(holdout: Holdout, configs: Sequence[Config], solver: Solver) -> Iterator[dict[str, Any]]:
+def _trials(
+    holdout: Holdout, configs: Sequence[Config], solver: Solver
+) -> Iterator[dict[str, Any]]:
     fits = holdout.fits(configs, solver, holdout.training)
     while some := list(itertools.islice(fits, _RIDGES_A_PASS if solver.name == "exact" else 1)):
         fitted = [fit for fit in some if isinstance(fit, Fit)]
@@ -72,7 +76,11 @@ def _trials(holdout: Holdout, configs: Sequence[Config], solver: Solver) -> Iter
             elif math.isfinite(loss := next(losses).mean):
                 yield {"validation_loss": loss, "converged": fit.converged, "failure": None}
             else:
-                yield {"validation_loss": None, "converged": False, "failure": "the loss is infinite"}
+                yield {
+                    "validation_loss": None,
+                    "converged": False,
+                    "failure": "the loss is infinite",
+                }
 
 
 def _is_at_edge(value: Any, values: list[Any]) -> bool:

@@ -64,7 +64,9 @@ def _image(charts: Sequence[Chart], kind: str) -> bytes:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(6.2 * len(charts), 4.2), layout="constrained")
-        for axes, chart in zip(figure.subplots(1, len(charts), squeeze=False)[0], charts, strict=True):
+        for axes, chart in zip(
+            figure.subplots(1, len(charts), squeeze=False)[0], charts, strict=True
+        ):
             _draw(axes, chart)
         image = io.BytesIO()
         figure.savefig(image, format=kind, dpi=130)

@@ -151,18 +151,16 @@ def solve_exactly(gram: Gram, spec: Spec, penalties: Array) -> Solution:
 
 def _mirrored(lower: Array) -> Array:
     square = lower[:, : len(lower)]
-    return np.tril(square) + np.tril(square, -1).T  # type: ignore[no-any-return]
+    return np.tril(square) + np.tril(square, -1).T
 
 
 def _require_accuracy(eliminated: Array, sizes: Array, residual: float, names: list[str]) -> None:
     """Rounding the data to float64 moves a least-squares solution by about ε(κ + κ²·residual)."""
-    from scipy.linalg import solve_triangular
-
-    factor = np.triu(eliminated) / np.sqrt(eliminated.diagonal())[:, None] / sizes
+    inverse = np.linalg.inv(np.triu(eliminated) / np.sqrt(eliminated.diagonal())[:, None] / sizes)
     weakest, condition = np.random.default_rng(0).normal(size=len(names)), 1.0
     for _ in range(8):  # inverse iteration
         weakest /= np.linalg.norm(weakest)
-        weakest = solve_triangular(factor, solve_triangular(factor, weakest, trans="T"))
+        weakest = inverse @ (weakest @ inverse)
         condition = math.sqrt(np.linalg.norm(weakest))
     if not _ROUNDING * (condition + condition**2 * residual) <= _MAX_ERROR:
         strongest = np.argsort(-np.abs(weakest))[:3]

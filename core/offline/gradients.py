@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from streamgrad.compiled import Array, inlined, kernel, prefetch, unsigned, vector_kernel
+from streamgrad.compiled import Array, inlined, kernel, prefetch, unsigned
 from streamgrad.formats.text import mix
 from streamgrad.offline.blocks import Block
 
-_LOOK_AHEAD = np.uint64(128)  # features
+_LOOK_AHEAD = unsigned(128)  # features
 
 
 def renumber(numbers: Array, blocks: Iterable[Block]) -> float:
@@ -67,7 +67,7 @@ def _derivatives(logistic: bool, total: float, label: float) -> tuple[float, flo
     return max(miss, 0.0) + math.log1p(small), sign * chance, small / (1 + small) ** 2
 
 
-@vector_kernel
+@kernel
 def _add_gradient(block: Block, logistic: bool, pairs: Array) -> float:
     indices, values, summed = block.indices, block.values, 0.0
     one, two, last = unsigned(1), unsigned(2), unsigned(len(indices) - 1)
@@ -84,7 +84,7 @@ def _add_gradient(block: Block, logistic: bool, pairs: Array) -> float:
     return summed
 
 
-@vector_kernel
+@kernel
 def _add_curvature(
     block: Block,
     logistic: bool,

@@ -96,7 +96,7 @@ def spelled(value: Any) -> str:
 
 
 def config_toml(config: Config, folder: Path, tuned: Sequence[str]) -> bytes:
-    """The config as a file in `folder` would hold it, without the keys that are at their default."""
+    """The config as a file in `folder` would hold it, without the keys left at their default."""
     tables = _changed(config)
     tables.setdefault("model", {}).update({key: getattr(config.model, key) for key in tuned})
     for table, key in (("source", "schema"), ("model", "start_from")):

@@ -214,4 +214,4 @@ def _times(spec: Spec, data: Data, field: str) -> Array:
         for row in itertools.islice(np.flatnonzero(np.isnan(times[-1]) & (cells.status == OK)), 1):
             raise DataError(f'{place(int(row))}: "{field}" is neither a time nor a number')
     # Events that cannot be decoded are in no part's loss, so any place will do for them.
-    return np.nan_to_num(np.concatenate(times), nan=-np.inf)
+    return np.fmax(np.concatenate(times), -np.inf)  # type: ignore[no-any-return]

@@ -31,12 +31,23 @@ def penalties_for(spec: Spec, census: Census, columns: Array, l2: float) -> Arra
     if spec.features.text:
         counts = census.words[:, columns]
         is_word = counts.any(axis=0)
-        penalties[is_word] /= _word_variances(*counts[:, is_word], census)
+        penalties[is_word] /= _word_sizes(counts[:, is_word], census) ** 2
     return penalties
 
 
-def _word_variances(negatives: Array, positives: Array, census: Census) -> Array:
-    return (1 + np.log((census.learned + 1) / (negatives + positives + 1))) ** 2 / 25
+def _word_sizes(counts: Array, census: Census) -> Array:
+    """How large a weight to expect of each word: rare words say more, as do one-sided ones.
+
+    Dividing a penalty by the square of this is the same as multiplying the feature by it, which
+    is what TF-IDF does. But the features stay those that an online learner can compute.
+    """
+    rows = np.minimum(counts.sum(axis=0), census.learned)
+    sizes: Array = ((1 + np.log((census.learned + 1) / (rows + 1))) / 5) ** 1.5
+    if 0 < census.positives < census.learned:
+        share = census.positives / census.learned
+        leaning = np.log1p(counts[1] / share) - np.log1p(counts[0] / (1 - share))
+        sizes *= (1 + np.abs(leaning)) / 2
+    return sizes
 
 
 def require_finite(total_weight: float, sums: Array) -> None:

@@ -4,14 +4,14 @@ import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from streamgrad.compiled import Array
 from streamgrad.config import Learning
-from streamgrad.errors import ConfigError, DataError
+from streamgrad.errors import DataError
 from streamgrad.features.naming import name_strongest
 from streamgrad.features.spec import Spec
 from streamgrad.formats.reasons import SKIPPED

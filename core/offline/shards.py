@@ -46,7 +46,7 @@ def map_and_sum(task: Callable[[Iterable[Item]], Sum], shards: Sequence[Iterable
             wait(sums, return_when=FIRST_EXCEPTION)
         finally:
             is_over.set()
-    return functools.reduce(operator.add, [future.result() for future in sums])  # type: ignore[no-any-return]
+    return functools.reduce(operator.add, [future.result() for future in sums])
 
 
 class StreamedShards(NamedTuple):
@@ -94,7 +94,7 @@ class StoredShards:
         mapped = mmap.mmap(file, extent.size_bytes, offset=extent.offset)
         arrays, start = [], 0
         for kind, length in zip(_KINDS, extent.lengths, strict=True):
-            arrays.append(np.frombuffer(mapped, kind, length, start))  # type: ignore[call-overload]
+            arrays.append(np.frombuffer(mapped, kind, length, start))
             start += arrays[-1].nbytes
         return Block(*arrays)
 
