@@ -46,15 +46,21 @@ def write_table(case, path, rows):
         random = np.random.default_rng(0)
         mixing, slopes = random.normal(size=(len(NUMBERS),) * 2), random.normal(size=len(NUMBERS))
         for start in range(0, rows, ROWS_A_BATCH):
-            x = (random.normal(size=(min(ROWS_A_BATCH, rows - start), len(NUMBERS))) @ mixing).round(4)
+            x = (
+                random.normal(size=(min(ROWS_A_BATCH, rows - start), len(NUMBERS))) @ mixing
+            ).round(4)
             amount = x @ slopes / 10 + random.logistic(size=len(x))
             labels = {"amount": amount.round(4), "y": (amount > 0).astype(int)}
             yield pa.record_batch(dict(zip(NUMBERS, x.T, strict=True)) | labels)
 
     draft = path.with_suffix(".part")
     with draft.open("wb") as file:
-        for number, batch in enumerate(click_batches(rows) if case == "clicks" else number_batches()):
-            csv.write_csv(batch, file, csv.WriteOptions(include_header=number == 0, quoting_style="none"))
+        for number, batch in enumerate(
+            click_batches(rows) if case == "clicks" else number_batches()
+        ):
+            csv.write_csv(
+                batch, file, csv.WriteOptions(include_header=number == 0, quoting_style="none")
+            )
     draft.rename(path)
 
 
@@ -125,7 +131,8 @@ def compare(case, rows, folder, flags):
     def ours(count, cores):
         output = ["-o", folder / f"{case}.model", "--json"]
         return measure(
-            [COMMAND, "train", table(count), "-c", config, "--solver", solver, *output, *flags], cores
+            [COMMAND, "train", table(count), "-c", config, "--solver", solver, *output, *flags],
+            cores,
         )
 
     two = sorted(os.sched_getaffinity(0))[:2]

@@ -7,10 +7,8 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
-from scipy.linalg.blas import daxpy
 
-from streamgrad.compiled import Array
+from streamgrad.compiled import Array, kernel, unsigned
 from streamgrad.errors import DataError
 from streamgrad.offline.gradients import sum_curvature, sum_gradient
 from streamgrad.offline.objective import Solution, require_finite
@@ -76,12 +74,13 @@ class Preconditioner:
         unseen = self.curvatures * ((stride - 1) / costs.uses + 1e-11) + 1e-30
         corner = corner + corner.T + np.diag((penalties + unseen)[:common])
         corner += np.diag(1e-12 * corner.diagonal())
-        self._factor = cho_factor(corner, overwrite_a=True)
+        self._factor = np.linalg.cholesky(corner)
         self._inverses = 1 / (self.curvatures + penalties + 1e-30)
 
     def __call__(self, vector: Array) -> Array:
         solved: Array = vector * self._inverses
-        solved[: self._common] = cho_solve(self._factor, vector[: self._common], check_finite=False)
+        solved[: self._common] = vector[: self._common]
+        _solve_factored(self._factor, solved)
         return solved
 
 
@@ -157,11 +156,11 @@ def _direction(
     direction, shares = -gradient, []
     for step, change, agreement in reversed(history):
         shares.append(step @ direction / agreement)
-        direction = daxpy(change, direction, a=-shares[-1])
+        _add_multiple(direction, -shares[-1], change)
     direction = precondition(direction)
     direction *= scale
     for step, change, agreement in history:
-        direction = daxpy(step, direction, a=shares.pop() - change @ direction / agreement)
+        _add_multiple(direction, shares.pop() - change @ direction / agreement, step)
     return direction
 
 
@@ -186,3 +185,26 @@ def _require_overlap(costs: Costs, penalties: Array, point: Point) -> None:
     """A single row on the wrong side would cost log 2; the margin allows for light rows."""
     if costs.logistic and point.objective * costs.rows < 1e-3 and not penalties[1:].all():
         raise Separable
+
+
+# scipy.linalg has these two, but importing it takes as long as many a fit.
+@kernel
+def _add_multiple(target: Array, factor: float, vector: Array) -> None:
+    for at in range(len(target)):
+        target[at] += factor * vector[at]
+
+
+@kernel
+def _solve_factored(lower: Array, vector: Array) -> None:
+    """Divide the start of `vector`, in place, by `lower` times its transpose."""
+    for row in range(len(lower)):
+        line = lower[row]
+        rest = vector[row]
+        for at in range(unsigned(row)):
+            rest -= line[at] * vector[at]
+        vector[row] = rest / line[row]
+    for row in range(len(lower) - 1, -1, -1):
+        line = lower[row]
+        solved = vector[row] = vector[row] / line[row]
+        for at in range(unsigned(row)):
+            vector[at] -= line[at] * solved

@@ -1,0 +1,74 @@
+"""Batch fits of Python dicts, in this process."""
+
+import numpy as np
+from scipy import sparse
+
+from streamgrad.api import Model
+from streamgrad.features.spec import Spec
+from streamgrad.formats.cells import encode_json
+from streamgrad.formats.json_events import JsonDecoder
+from streamgrad.formats.paths import FieldTree
+from streamgrad.offline.pieces import Piece
+from streamgrad.offline.problem import open_problem
+from streamgrad.offline.solver import Solver
+from tests.learning import make_config, rows_of
+
+MIXED = {"linear": ["size"], "numeric": ["price"], "categorical": ["shop", "tags"]}
+
+
+def mixed_events(count, loss, seed=0):
+    """A weight `w`, gaps, and a list that may hold a value twice."""
+    random = np.random.default_rng(seed)
+    sizes, prices = random.normal(50, 9, count), random.lognormal(3, 1, count)
+    shops, tags = random.zipf(1.5, count) % 60, random.integers(6, size=(count, 2))
+    truth = (sizes - 50) / 9 - np.log(prices) + 3 + np.sin(shops) + 0.3 * np.cos(tags).sum(axis=1)
+    noisy = truth + random.logistic(size=count)
+    return rows_of(
+        size=sizes,
+        price=np.where(random.random(count) < 0.1, None, prices),
+        shop=shops,
+        tags=tags,
+        w=random.uniform(0.2, 3, count),
+        y=(noisy > 0).astype(int) if loss == "logistic" else 2000 + 10 * noisy,
+    )
+
+
+def mixed_config(loss, l2=1e-3, **model):
+    return make_config({"weight": "w"}, {"loss": loss, "l2": l2} | model, **MIXED)
+
+
+def problem_of(config, events, solver, **options):
+    spec = Spec.of(config)
+    decoder, payloads = JsonDecoder(FieldTree(spec.fields)), encode_json(events)
+    pieces = (
+        Piece(decoder.decode(payloads[at : at + 100]), lambda row, at=at: f"event {at + row}")
+        for at in range(0, len(payloads), 100)
+    )
+    return open_problem(spec, pieces, Solver(solver, **options))
+
+
+class Solved:
+    def __init__(self, config, events, solver, **options):
+        with problem_of(config, events, solver, **options) as problem:
+            self.solution = problem.solve(config.model)
+            self.state = problem.model(self.solution)
+            self.status = problem.status(self.state, self.solution)
+        self.model = Model(self.state)
+
+
+def design_matrix(model, events):
+    """The features that the model sees, with a column for each weight of its table."""
+    featurizer = model.featurizer
+    cells = JsonDecoder(featurizer.tree).decode(encode_json(events))
+    parts = [
+        sparse.csr_array(
+            (rows.values[: rows.bounds[-1]], rows.indices[: rows.bounds[-1]], rows.bounds),
+            (len(rows.status), len(model.state.values)),
+        )
+        for rows in featurizer.all_rows(cells, model.state.scaling, labelled=True)
+    ]
+    return sparse.vstack(parts).tocsc()
+
+
+def column(events, name):
+    return np.array([event[name] for event in events])
