@@ -108,7 +108,9 @@ def test_sgd_is_tuned_over_several_keys_and_the_winner_is_written(run):
 
 
 def test_a_setting_that_cannot_be_fitted_does_not_end_the_search(run):
-    found = run("tune", RIDGE, noisy_lines(30), "--solver=exact", "--grid=l2=0,1")
+    events = [{"x0": 1}, *noisy_lines(30)]
+    found = run("tune", RIDGE, events, "--solver=exact", "--grid=l2=0,1", "--split=time")
+    assert found["rejects"] == {"no_label": 1}
     assert "linear combination" in found["candidates"][0]["failure"]
     assert found["best"] == {"l2": 1}
 

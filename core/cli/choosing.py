@@ -127,7 +127,9 @@ def tune(
 
 
 def _sizes_text(report: dict[str, Any]) -> str:
-    return "Rows: " + ", ".join(f"{count:,} {part}" for part, count in report["rows"].items()) + "."
+    sizes = ", ".join(f"{count:,} {part}" for part, count in report["rows"].items())
+    rejects = ", ".join(f"{count:,} {reason}" for reason, count in report["rejects"].items())
+    return f"Rows: {sizes}." + (f" Rejected from the last fit: {rejects}." if rejects else "")
 
 
 def _tuning_text(report: dict[str, Any]) -> str:

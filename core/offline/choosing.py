@@ -53,7 +53,7 @@ def tune(
     best = min(scored, key=lambda number: results[number]["validation_loss"])
     settings, winner = points[best]
     fit = holdout.fit(winner, solver, range(holdout.validation.stop))
-    report = _heading(holdout, config, solver) | {
+    report = _heading(holdout, fit, solver) | {
         "candidates": [results[number] for number in range(len(points))],
         "best": settings,
         "validation_loss": results[best]["validation_loss"],
@@ -88,9 +88,14 @@ def _is_at_edge(value: Any, values: list[Any]) -> bool:
     return is_scale and value in (min(values), max(values))
 
 
-def _heading(holdout: Holdout, config: Config, solver: Solver) -> dict[str, Any]:
-    loss_name = "log loss" if config.model.loss == "logistic" else "mean squared error"
-    return {"solver": solver.name, "loss_name": loss_name, "rows": holdout.sizes}
+def _heading(holdout: Holdout, fit: Fit, solver: Solver) -> dict[str, Any]:
+    loss_name = "log loss" if fit.spec.loss == "logistic" else "mean squared error"
+    return {
+        "solver": solver.name,
+        "loss_name": loss_name,
+        "rows": holdout.sizes,
+        "rejects": fit.rejects,
+    }
 
 
 def learning_curve(
@@ -119,7 +124,7 @@ def learning_curve(
             on_progress(size, done / sum(sizes))
     verdict, advice = _judge(training, validation)
     report = {"points": curve, "baseline_loss": validation.constant}
-    return _heading(holdout, config, solver) | report | {"verdict": verdict, "advice": advice}
+    return _heading(holdout, fit, solver) | report | {"verdict": verdict, "advice": advice}
 
 
 def _judge(training: Loss, validation: Loss) -> tuple[str, str]:

@@ -49,6 +49,7 @@ class Fit(NamedTuple):
     scaling: Array
     values: Array  # the whole table of weights
     converged: bool
+    rejects: dict[str, int]  # among the rows that it was fitted to
     model: Callable[[], ModelState]
 
 
@@ -116,8 +117,10 @@ class Holdout:
             def solve(config: Config) -> Fit:
                 solution, values = problem.solve(config.model), np.zeros(table_size(problem.spec))
                 values[solution.columns] = solution.weights
-                model = partial(problem.model, solution)
-                return Fit(problem.spec, problem.scaling, values, solution.converged, model)
+                model, rejects = partial(problem.model, solution), problem.census.rejects
+                return Fit(
+                    problem.spec, problem.scaling, values, solution.converged, rejects, model
+                )
 
             yield from (_or_fault(solve, config) for config in configs)
 
@@ -174,7 +177,7 @@ class Holdout:
             state.names = name_strongest(state, rounds.worker.featurizer, (p.cells for p in latest))
             return state
 
-        return Fit(state.spec, state.scaling, state.values, True, model)
+        return Fit(state.spec, state.scaling, state.values, True, state.head.rejects, model)
 
 
 @contextmanager
