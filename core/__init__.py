@@ -1,13 +1,26 @@
-"""Online machine learning on Kafka. `load` opens a model file, for predictions."""
+"""Online machine learning on Kafka. `load` opens a model file; `follow` keeps a model current."""
 
 from typing import TYPE_CHECKING, Any
 
-from streamgrad.errors import DataError, ModelError, StreamgradError
+from streamgrad.errors import DataError, ModelError, StreamgradError, Unavailable
 
 if TYPE_CHECKING:
-    from streamgrad.api import Model, load
+    from streamgrad.api import LiveModel, Model, follow, follow_file, load
+    from streamgrad.decisions import Offer, Ranking
 
-__all__ = ["DataError", "Model", "ModelError", "StreamgradError", "load"]
+__all__ = [
+    "DataError",
+    "LiveModel",
+    "Model",
+    "ModelError",
+    "Offer",
+    "Ranking",
+    "StreamgradError",
+    "Unavailable",
+    "follow",
+    "follow_file",
+    "load",
+]
 
 
 def __getattr__(name: str) -> Any:

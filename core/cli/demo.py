@@ -2,18 +2,36 @@
 
 import click
 
+# The events or visits of each demo, and how many come a second.
+_SIZES = {None: (200_000, 10_000), "shipping": (60_000, 1500), "search": (15_000, 500)}
+
 
 @click.command()
 @click.option(
-    "--events", type=click.IntRange(20_000), default=200_000, help="The shift comes halfway."
+    "--loop",
+    type=click.Choice(["shipping", "search"]),
+    help="Close the loop: the model sets prices or ranks results, and learns from what users do.",
 )
-@click.option("--rate", type=click.FloatRange(100), default=10_000, help="Events a second.")
+@click.option(
+    "--events",
+    type=click.IntRange(1000),
+    help="Events, or visits with --loop. Shipping's shift comes halfway.",
+)
+@click.option("--rate", type=click.FloatRange(100), help="Of those, a second.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Of the simulator.")
-def demo(events: int, rate: float, seed: int) -> None:
+def demo(loop: str | None, events: int | None, rate: float | None, seed: int) -> None:
     """Watch two workers learn a shipping service's prices, on a local Kafka."""
-    from streamgrad.cli.shipping_demo import run_demo
+    events, rate = events or _SIZES[loop][0], rate or _SIZES[loop][1]
+    if loop:
+        from streamgrad.cli.loop_demo import run_loop_demo
 
-    run_demo(events, rate, seed)
+        run_loop_demo(loop, events, rate, seed)
+    elif events < 20_000:
+        raise click.UsageError("Without --loop, --events must be 20,000 or more.")
+    else:
+        from streamgrad.cli.shipping_demo import run_demo
+
+        run_demo(events, rate, seed)
 
 
 COMMANDS = (demo,)

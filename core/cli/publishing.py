@@ -1,10 +1,14 @@
 """Commands that write events: `produce` and `simulate`."""
 
+from __future__ import annotations
+
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from streamgrad.cli.loop import read_token
 from streamgrad.cli.options import (
     DEFAULT_BOOTSTRAP,
     config_option,
@@ -14,7 +18,13 @@ from streamgrad.cli.options import (
     json_option,
     read_config,
 )
-from streamgrad.cli.output import progress, show
+from streamgrad.cli.output import number, progress, show, table
+
+if TYPE_CHECKING:
+    from streamgrad.producers.players import Players
+    from streamgrad.producers.simulation import Simulator
+
+DELAY_S = 0.15
 
 partitions_option = click.option(
     "--partitions", type=click.IntRange(1, 10_000), help="Of the topic, if it is new.  [default: 8]"
@@ -62,63 +72,131 @@ def produce(
 
 @click.group()
 def simulate() -> None:
-    """Publish the events of a seeded, simulated service."""
+    """Publish the events of a seeded, simulated service, or play its users against a server."""
 
 
-@simulate.command()
-@config_option(required=False)
-@click.option("-o", "--output", metavar="FILE", help="In place of -c: write a CSV file.")
-@click.option("--print-config", is_flag=True, help="Print a config for these events, and stop.")
-@click.option(
-    "--bootstrap", default=DEFAULT_BOOTSTRAP, metavar="HOST:PORT", help="For --print-config."
+def _simulator_command(name: str, about: str, shift: str) -> None:
+    @simulate.command(name, help=about)
+    @config_option(required=False)
+    @click.option("-o", "--output", metavar="FILE", help="In place of -c: write a CSV file.")
+    @click.option("--server", metavar="URL", help="In place of -c: visit a `streamgrad serve`.")
+    @click.option("--print-config", is_flag=True, help="Print a config for these events, and stop.")
+    @click.option("--loop", is_flag=True, help="For --print-config: with a [join], for --server.")
+    @click.option(
+        "--bootstrap", default=DEFAULT_BOOTSTRAP, metavar="HOST:PORT", help="For --print-config."
+    )
+    @click.option(
+        "--events",
+        type=click.IntRange(0),
+        default=100_000,
+        help="How many, or visits with --server; 0 for no end.",
+    )
+    @click.option("--shift-at", type=click.IntRange(0), help=f"The event from which {shift}.")
+    @click.option(
+        "--delay",
+        "delay_s",
+        type=click.FloatRange(0, 86_400),
+        default=DELAY_S,
+        help="With --server: the mean seconds until a user acts.",
+    )
+    @click.option(
+        "--seed", type=click.IntRange(0), default=0, help="The same seed gives the same events."
+    )
+    @partitions_option
+    @rate_option
+    @json_option
+    def command(
+        config_path: Path | None,
+        output: str | None,
+        server: str | None,
+        print_config: bool,
+        loop: bool,
+        bootstrap: str,
+        events: int,
+        shift_at: int | None,
+        delay_s: float,
+        seed: int,
+        partitions: int | None,
+        rate: float | None,
+        as_json: bool,
+    ) -> None:
+        if sum(map(bool, (config_path, output, server, print_config))) != 1 or (
+            output and not events
+        ):
+            raise click.UsageError(
+                "Give one of -c FILE, -o FILE (with --events), --server URL and --print-config."
+            )
+        from streamgrad.producers.simulation import write_tables
+        from streamgrad.producers.simulators import SIMULATORS
+
+        make_simulator, make_config = SIMULATORS[name]
+        simulator = make_simulator(seed, shift_at)
+        if output:
+            write_tables(simulator.events(events), output)
+        elif config_path:
+            show(
+                _publish(simulator, config_path, events, partitions, rate), as_json, _published_text
+            )
+        elif server:
+            from streamgrad.producers.players import Players, ServerClient, score_report
+
+            players = Players(simulator, ServerClient(server, read_token()), delay_s, seed)
+            _play(players, events, rate)
+            show(score_report(players, shift_at), as_json, partial(score_text, simulator))
+        else:
+            click.echo(make_config(name, bootstrap, loop).rstrip())
+
+
+_simulator_command(
+    "shipping",
+    "Users are offered $10 to $50 to ship a parcel, and accept or not.",
+    "users mind the price more",
 )
-@click.option("--events", type=click.IntRange(0), default=100_000, help="How many; 0 for no end.")
-@click.option(
-    "--shift-at", type=click.IntRange(0), help="The event from which users mind the price more."
+_simulator_command(
+    "search",
+    "Users search a phone shop, see ten results, and click on some.",
+    "other phones are in fashion",
 )
-@click.option(
-    "--seed", type=click.IntRange(0), default=0, help="The same seed gives the same events."
-)
-@partitions_option
-@rate_option
-@json_option
-def shipping(
-    config_path: Path | None,
-    output: str | None,
-    print_config: bool,
-    bootstrap: str,
-    events: int,
-    shift_at: int | None,
-    seed: int,
-    partitions: int | None,
-    rate: float | None,
-    as_json: bool,
-) -> None:
-    """Users are offered $10 to $50 to ship a parcel, and accept or not."""
+
+
+def _publish(
+    simulator: Simulator, config_path: Path, events: int, partitions: int | None, rate: float | None
+) -> dict[str, Any]:
     from streamgrad.consumers.service import StopSignal
     from streamgrad.kafka.cluster import Cluster
     from streamgrad.producers.publisher import Publisher
-    from streamgrad.producers.shipping import Shipping, shipping_config
-    from streamgrad.producers.simulation import publish_tables, write_tables
+    from streamgrad.producers.simulation import publish_tables
 
-    if [bool(config_path), bool(output), print_config].count(True) != 1 or (output and not events):
-        raise click.UsageError(
-            "Give one of -c FILE, -o FILE (with some --events) and --print-config."
-        )
-    tables = Shipping(seed, shift_at).events(events or None)
-    if output:
-        write_tables(tables, output)
-    elif config_path:
-        config, signalled = read_config(config_path), StopSignal()
-        publisher = Publisher(config, Cluster(config.kafka_properties()), partitions, rate)
-        with progress("Publishing") as advance:
-            for count in publish_tables(config, publisher, tables, signalled):
-                if advance:
-                    advance(count, publisher.published / events if events else None)
-        report = {"published": publisher.published, "topic": config.require_source().topics[0]}
-        show(report, as_json, _published_text)
-    else:
-        click.echo(shipping_config("shipping", bootstrap).rstrip())
+    config, signalled = read_config(config_path), StopSignal()
+    publisher = Publisher(config, Cluster(config.kafka_properties()), partitions, rate)
+    with progress("Publishing") as advance:
+        for count in publish_tables(config, publisher, simulator.events(events or None), signalled):
+            if advance:
+                advance(count, publisher.published / events if events else None)
+    return {"published": publisher.published, "topic": config.require_source().topics[0]}
+
+
+def _play(players: Players, visits: int, rate: float | None) -> None:
+    from streamgrad.consumers.service import StopSignal
+
+    with progress("Visiting") as advance:
+        for count in players.play(visits or None, rate, StopSignal()):
+            if advance:
+                advance(count, players.visits / visits if visits else None)
+        players.finish()
+
+
+def score_text(simulator: Simulator, report: dict[str, Any]) -> str:
+    rows = [(simulator.measure, "streamgrad", simulator.baseline, "oracle")]
+    spans = {"before_shift": "before the shift", "at_end": "at the end"}
+    for key, span in (spans | {"overall": f"all {report['visits']:,} visits"}).items():
+        if score := report.get(key):
+            gain, baseline = (
+                f"{number(score[who])} ({score[who] / score['oracle']:.1%})"
+                for who in ("gain", "baseline")
+            )
+            rows.append((span, gain, baseline, number(score["oracle"])))
+    return table(rows)
 
 
 COMMANDS = (produce, simulate)

@@ -3,8 +3,9 @@
 import logging
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -41,15 +42,30 @@ _REDRAW_S = 0.25
 _LINE_EVERY_S = 2.0  # where there is no terminal to draw on
 
 
-def run_demo(events: int, rate: float, seed: int) -> None:
-    signalled, service = StopSignal(), Shipping(seed, shift_at=events // 2)
+@contextmanager
+def throwaway_config(text_for: Callable[[str], str]) -> Iterator[Path]:
+    """Start a broker, and write the config that `text_for` gives for its address."""
     log.info("Starting Apache Kafka %s", KAFKA_VERSION)
     with (
         tempfile.TemporaryDirectory(prefix="streamgrad-") as folder,
         LocalBroker(Path(folder)) as broker,
     ):
-        config_path = Path(folder) / "shipping.toml"
-        config_path.write_text(shipping_config("shipping", broker.address))
+        config_path = Path(folder) / "demo.toml"
+        config_path.write_text(text_for(broker.address))
+        yield config_path
+
+
+def redraw_every_s(console: Console) -> float:
+    return _REDRAW_S if console.is_terminal else _LINE_EVERY_S
+
+
+def plot_size(console: Console) -> tuple[int, int]:
+    return min(console.width, 110), max(min(console.height - 4, 22), 10)
+
+
+def run_demo(events: int, rate: float, seed: int) -> None:
+    signalled, service = StopSignal(), Shipping(seed, shift_at=events // 2)
+    with throwaway_config(lambda address: shipping_config("shipping", address)) as config_path:
         log.info("Starting a reducer, %d workers and the shipping simulator", WORKERS)
         model = _Demo(load_config(config_path), service, events, rate, signalled).run(config_path)
     if model and not signalled():
@@ -106,7 +122,7 @@ class _Demo:
         if publishing.done():
             publishing.result()
         self._learned = model.head.total("learned") if model else 0
-        pause_s = _REDRAW_S if self._console.is_terminal else _LINE_EVERY_S
+        pause_s = redraw_every_s(self._console)
         if model and self._learned and time.monotonic() - self._shown_s > pause_s:
             self._shown_s = time.monotonic()
             if self._console.is_terminal:
@@ -128,7 +144,7 @@ class _Demo:
             "last 1,000": (thousands, (costs / counts).tolist()),
             "last 5,000": (thousands, (five[0] / five[1]).tolist()),
         }
-        width, height = min(self._console.width, 110), max(min(self._console.height - 4, 22), 10)
+        width, height = plot_size(self._console)
         shift = self._events // 2
         note = f"At {shift:,} events, users {'became' if self._learned > shift else 'will become'}"
         return Group(
@@ -141,7 +157,7 @@ def _acceptance(model: Model, service: Shipping) -> str:
     offers, rows = service.draw_offers(2000), [("price", "learned", "true", "before the shift")]
     for price in range(10, 51, 5):
         offers["price"] = np.full(len(offers["user"]), float(price))
-        chances = [model.predict(as_table(offers).to_pylist())]
+        chances = [model.predict(as_table(offers))]
         chances += [service.acceptance(offers, market) for market in (AFTER_SHIFT, BEFORE_SHIFT)]
         learned, true, before = (f"{chance.mean():.1%}" for chance in chances)
         rows.append((f"${price}", learned, true, before))

@@ -1,11 +1,32 @@
 """The tables of the services that close the loop: [serve] and [join]."""
 
-from streamgrad.config.section import Section
+from typing import Annotated
+
+from msgspec import Meta
+
+from streamgrad.config.section import Section, TopicName
+
+Share = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Serve(Section, frozen=True, kw_only=True):
-    pass
+    explore: Share = 0.03
+    log: bool | None = None  # of decisions; on if there is a [join]
+    max_body_bytes: Annotated[int, Meta(ge=1 << 10, le=64 << 20)] = 4 << 20
 
 
 class Join(Section, frozen=True, kw_only=True):
-    pass
+    window_s: Annotated[float, Meta(gt=0, le=30 * 86_400)]
+    grace_s: Annotated[float, Meta(gt=0, le=86_400)] = 5.0
+    decisions: TopicName | None = None
+    outcomes: TopicName | None = None
+    item: str | None = None
+    negatives_kept: Annotated[float, Meta(ge=1e-6, le=1)] = 1.0
+    stop_on_mismatch: bool = True
+    partitions: Annotated[int, Meta(ge=1, le=10_000)] = 8  # of the topics that have to be made
+
+
+def loop_topics(name: str, join: Join | None) -> tuple[str, str]:
+    """The topics of decisions and of outcomes."""
+    decisions, outcomes = (join.decisions, join.outcomes) if join else (None, None)
+    return decisions or f"{name}.decisions", outcomes or f"{name}.outcomes"

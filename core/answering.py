@@ -1,0 +1,195 @@
+"""Answers requests from the current version of a model."""
+
+import math
+import threading
+from random import Random
+from secrets import token_hex
+from typing import TYPE_CHECKING, Protocol
+
+import msgspec
+from msgspec import Raw
+
+from streamgrad.compiled import Array
+from streamgrad.config import Serve
+from streamgrad.decisions import (
+    MAX_RECORD_BYTES,
+    POSITION_FIELD,
+    ChoiceRequest,
+    Decision,
+    Offer,
+    OutcomeRequest,
+    Predictions,
+    PredictRequest,
+    PriceRequest,
+    Ranking,
+    RankRequest,
+    Receipt,
+    RequestError,
+    Result,
+    at_position,
+    merged,
+    priced_events,
+)
+from streamgrad.errors import Unavailable, near_match
+from streamgrad.features.featurize import Featurizer
+from streamgrad.formats.json_events import JsonDecoder
+from streamgrad.model.choice import choose
+from streamgrad.model.scorer import CONTEXT, EventError, Json, Scorer
+from streamgrad.model.state import ModelState
+from streamgrad.protocol.records import Head
+
+if TYPE_CHECKING:
+    from streamgrad.kafka.decisions import DecisionLog
+
+
+class Versions(Protocol):
+    """Where a model's versions come from. `state` changes only under `lock`."""
+
+    lock: threading.Lock
+
+    @property
+    def state(self) -> ModelState | None: ...
+
+
+class Answerer:
+    """Threads may share it. Each answer is of one version, since it is scored under the lock."""
+
+    def __init__(
+        self,
+        versions: Versions,
+        explore: float = Serve().explore,
+        log: "DecisionLog | None" = None,
+        seed: int | None = None,
+    ) -> None:
+        self.lock = versions.lock
+        self._versions = versions
+        self._explore = explore
+        self._log = log
+        self._random = Random(seed)
+        self._state: ModelState | None = None
+        self._head: Head | None = None
+
+    def current(self) -> ModelState:
+        """The version to use, which `featurizer` and `decoder` then suit. Hold the lock."""
+        state = self._versions.state or self._state
+        if state is None:
+            raise Unavailable("there is no model yet; `streamgrad run` makes one")
+        if state.head is not self._head or state is not self._state:
+            if self._state is None or state.spec != self._state.spec:
+                self.featurizer = Featurizer(state.spec)
+                self.decoder = JsonDecoder(self.featurizer.tree)
+                self._scorer = Scorer(self.featurizer)
+                self._fields = frozenset(state.spec.features.fields)
+            self._scorer.use(state)
+            self._state, self._head = state, state.head
+        return state
+
+    def predict_one(self, event: Json) -> float:
+        with self.lock:
+            self.current()
+            return self._scorer.one(event)
+
+    def predict(self, request: PredictRequest) -> Predictions:
+        events = request.events
+        try:
+            with self.lock:
+                version = self.current().head.version
+                if len(events) == 1:
+                    predictions = [self._scorer.one(events[0])]
+                else:
+                    predictions = self._scorer.many(events).tolist()
+        except EventError as error:
+            raise _placed(error, "events") from None
+        if request.id and events:
+            _check_size(sum(map(len, events)), "events")
+            self._write(Decision(request.id, version, events, predictions, [1.0] * len(events)))
+        return Predictions(predictions, version)
+
+    def rank(self, request: RankRequest) -> Ranking:
+        candidates, context = request.candidates, _context_of(request)
+        try:
+            with self.lock:
+                head = self.current().head
+                # A model that knows about positions judges each candidate as if it came first.
+                is_placed = POSITION_FIELD in self._fields
+                shared = merged(context, at_position(1)) if is_placed else context
+                values = self._scorer.many(candidates, shared)
+        except EventError as error:
+            raise _placed(error, "candidates") from None
+        chosen = choose(values, request.k, self._rate(request, values), self._random)
+        results = [
+            Result(position, index, values.item(index), chance)
+            for position, (index, chance) in enumerate(chosen, 1)
+        ]
+        chances = [result.probability for result in results]
+        ranking = Ranking(request.id or token_hex(16), results, math.prod(chances), head.version)
+        if self._log and request.log and results:
+            _check_size(sum(len(context) + len(candidates[r.index]) for r in results), "k")
+            events = [
+                merged(context, candidates[r.index], at_position(r.position)) for r in results
+            ]
+            predictions = [result.prediction for result in results]
+            self._write(Decision(ranking.id, head.version, events, predictions, chances))
+        return ranking
+
+    def price(self, request: PriceRequest) -> Offer:
+        field, context = request.field, _context_of(request)
+        try:
+            with self.lock:
+                head = self.current().head
+                if field not in self._fields:
+                    hint = near_match(field[:200], self._fields) or "; name the one for the price"
+                    raise RequestError("field", f'the model reads no "{field[:200]}"{hint}')
+                prices, events = priced_events(field, request.min, request.max, request.step)
+                values = self._scorer.many(events, context)
+        except EventError as error:
+            if error.position == CONTEXT:
+                raise _placed(error, "context") from None
+            cause = "leave it out, since it is what is chosen" if error.field else error.cause
+            raise RequestError(f"context.{field}", cause) from None
+        gains = values * (prices - request.cost)
+        [(index, chance)] = choose(gains, 1, self._rate(request, values), self._random)
+        price, prediction, gain = prices.item(index), values.item(index), gains.item(index)
+        offer = Offer(request.id or token_hex(16), price, prediction, gain, chance, head.version)
+        if self._log and request.log:
+            _check_size(len(context), "context")
+            event = merged(context, events[index])
+            self._write(Decision(offer.id, head.version, [event], [prediction], [chance]))
+        return offer
+
+    def outcome(self, request: OutcomeRequest) -> Receipt:
+        log = self._require_log()
+        if not log.write(log.outcomes, request.id, msgspec.json.encode(request)):
+            raise Unavailable("Kafka takes no more outcomes for now; send this one again")
+        return Receipt(request.id)
+
+    def _rate(self, request: ChoiceRequest, predictions: Array) -> float:
+        """Of exploration. A model that cannot tell the options apart has no best one to keep to."""
+        explore = self._explore if request.explore is None else request.explore
+        ends_tie = explore and len(predictions) and predictions.item(0) == predictions.item(-1)
+        return 1.0 if ends_tie and predictions.min() == predictions.max() else explore
+
+    def _write(self, decision: Decision) -> None:
+        log = self._require_log()
+        log.write(log.decisions, decision.id, msgspec.json.encode(decision))
+
+    def _require_log(self) -> "DecisionLog":
+        if self._log is None:
+            raise RequestError("id", "decisions are not logged; that needs a config with [join]")
+        return self._log
+
+
+def _context_of(request: ChoiceRequest) -> Raw:
+    if memoryview(request.context)[0] != ord("{"):
+        raise RequestError("context", "expected an object")
+    return request.context
+
+
+def _check_size(size: int, field: str) -> None:
+    if size > MAX_RECORD_BYTES:
+        raise RequestError(field, f"the decision is too large to log: over {MAX_RECORD_BYTES:,} B")
+
+
+def _placed(error: EventError, events: str) -> RequestError:
+    place = "context" if error.position == CONTEXT else f"{events}[{error.position}]"
+    return RequestError(f"{place}.{error.field}" if error.field else place, error.cause)
