@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from streamgrad.config import Config
+from streamgrad.consumers.repeats import HeaderKeeper, WithoutRepeats
 from streamgrad.features.spec import Spec
 from streamgrad.formats.cells import Cells, Decoder
 from streamgrad.formats.decoding import topic_decoder
@@ -16,20 +17,25 @@ from streamgrad.protocol.ports import Source
 
 def source_decoder(config: Config) -> Decoder:
     """Raises ConfigError if the events cannot hold the config's fields."""
-    return topic_decoder(config, FieldTree(Spec.of(config).fields))
+    spec = Spec.of(config)
+    return topic_decoder(config, FieldTree(spec.fields), spec.optional_fields())
 
 
 @contextmanager
 def open_source(config: Config, cluster: Cluster) -> Iterator[Source]:
     """A member of the workers' group."""
     group, topics = f"{config.name}.workers", config.require_source().topics
-    with closing(KafkaSource(cluster, group, topics, source_decoder(config))) as source:
-        yield source
+    decoder = HeaderKeeper(source_decoder(config))
+    with closing(KafkaSource(cluster, group, topics, decoder)) as source:
+        if config.label.id is None:
+            yield source
+        else:
+            yield WithoutRepeats(source, Spec.of(config), cluster.first_offsets, decoder)
 
 
 def latest_events(config: Config, cluster: Cluster, spec: Spec, count: int) -> Cells:
     group, topics = f"{config.name}.readers", config.require_source().topics
     messages = latest_messages(cluster, group, topics, count)
     payloads = [message.value() for message in messages]
-    decoder = topic_decoder(config, FieldTree(spec.fields))
+    decoder = topic_decoder(config, FieldTree(spec.fields), optional=spec.fields)
     return decoder.decode(payloads, lambda event: messages[event].headers())

@@ -21,7 +21,8 @@ def publish_files(
     spec, encoder = Spec.of(config), EventEncoder(config)
     columns = encoder.columns and list(dict.fromkeys([*encoder.columns, *([key] if key else [])]))
     # A column that the model reads must be there, under its own name or as the top of a path.
-    needed = {*spec.fields, *(field.split(".")[0] for field in spec.fields), key}
+    fields = set(spec.fields) - spec.optional_fields()
+    needed = {*fields, *(field.split(".")[0] for field in fields), key}
     optional = set(columns or ()) - needed
     batches = read_files(
         data.paths, data.options, columns, optional=optional, verbatim=spec.worded_fields

@@ -263,7 +263,7 @@ def test_a_damaged_json_line_is_passed_on_but_not_sampled(save):
 def test_avro_gives_bare_datums_and_the_writers_schema(save, codec):
     path = save(avro_of(500, codec))
     (batch,) = read_files([path], Files())
-    assert batch.events.schema == SCHEMA
+    assert batch.events.schemas == {b"": SCHEMA}
     assert batch.events.payloads[:3] == [b"\x00", b"\x02", b"\x04"]
     assert sample_events([path], Files()) == [{"id": n} for n in range(500)]
 

@@ -4,16 +4,28 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from streamgrad.config.conditions import Condition, parse_comparison, parse_filter
 from streamgrad.config.section import Names, Section, TopicName
 
 LabelValue = str | int | float | bool
+Framing = Literal["bare", "confluent", "single-object"]
 
 
 class Source(Section, frozen=True, kw_only=True):
     topic: TopicName | Annotated[tuple[TopicName, ...], Meta(min_length=1)]
     format: Literal["avro", "json"] = "avro"
     schema: str | None = None  # a path, or the schema's own JSON
+    registry: str | dict[str, str | int | float | bool] | None = None  # a URL, or client settings
+    framing: Framing | None = None
     stop_after_rejects: Annotated[int, Meta(ge=0)] = 1000
+
+    def __post_init__(self) -> None:
+        if isinstance(self.registry, dict) and not isinstance(self.registry.get("url"), str):
+            raise ValueError('registry has no url; add url = "https://..."')
+        if self.framing == "confluent" and self.registry is None:
+            raise ValueError('framing = "confluent" needs registry = "URL"')
+        if self.framing not in (None, "confluent") and self.registry is not None:
+            raise ValueError(f'framing = "{self.framing}" has no use for a registry; drop one')
 
     @property
     def topics(self) -> Names:
@@ -30,12 +42,41 @@ class Files(Section, frozen=True, kw_only=True):
 
 
 class Label(Section, frozen=True, kw_only=True):
+    """Which events are examples to learn from, and what their outcome is."""
+
     field: str
     positive: LabelValue | tuple[LabelValue, ...] = ()
     negative: LabelValue | tuple[LabelValue, ...] = ()
+    positive_if: str | None = None  # a comparison, such as "> 15"
     weight: str | None = None
     negatives_kept: Annotated[float, Meta(gt=0, le=1)] = 1.0
+    filter: str | None = None
+    id: str | None = None  # the field by which duplicates are known
+    id_window: Annotated[int, Meta(ge=1, le=10_000_000)] = 10_000
 
     def __post_init__(self) -> None:
         if self.negative != () and self.positive == ():
             raise ValueError("negative is named, so name positive too")
+        if self.rule and self.positive != ():
+            raise ValueError("give either positive or positive_if")
+        if self.rule and self.weight == self.field:
+            raise ValueError("with positive_if, the label cannot be its own weight")
+        parse_filter(self.filter)
+
+    @property
+    def rule(self) -> Condition | None:
+        return None if self.positive_if is None else parse_comparison(self.field, self.positive_if)
+
+    @property
+    def change_field(self) -> str | None:
+        """Where Debezium says what kind of change an event is, if the label lies in one."""
+        outside, after, _ = self.field.partition("after.")
+        return f"{outside}op" if after and outside in ("", "payload.") else None
+
+    @property
+    def conditions(self) -> tuple[Condition, ...]:
+        """What an example must meet. A delete, a truncation or a message has no row."""
+        changes = (
+            [Condition(self.change_field, "not in", tuple("dtm"))] if self.change_field else []
+        )
+        return (*changes, *parse_filter(self.filter))

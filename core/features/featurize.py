@@ -8,6 +8,7 @@ import numpy as np
 
 from streamgrad.compiled import Array, inlined, kernel, shift_right, signed, subroutine, unsigned
 from streamgrad.features.combinations import put_crosses, put_overlaps
+from streamgrad.features.examples import Examples
 from streamgrad.features.layout import (
     CATEGORY,
     CLOCK,
@@ -62,6 +63,7 @@ class Featurizer:
         self.spec = spec
         self.layout = Layout(spec)
         self.tree = FieldTree(spec.fields)
+        self._examples = Examples(spec.label, spec.fields)
         self._scratch = self.layout.new_scratch()
         self._numbers = len(spec.numbers)
         # Features of bounded count are appended before the room is checked, and SGD reads ahead.
@@ -69,6 +71,7 @@ class Featurizer:
 
     def rows(self, cells: Cells, scaling: Array, start: int, stop: int, labelled: bool) -> Rows:
         """Rows for the events from `start`: at least one, and as many before `stop` as fit."""
+        cells = self._examples.select(cells) if labelled else cells
         count = stop - start
         rows = Rows(
             bounds=np.empty(count + 1, np.int64),

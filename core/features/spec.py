@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 import msgspec
 
 from streamgrad.config import Config, Features, Label
+from streamgrad.errors import ConfigError
 
 
 class Spec(msgspec.Struct, frozen=True, kw_only=True):
@@ -18,6 +19,8 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def of(cls, config: Config) -> Self:
         """The config's spec, with lists sorted so that their order in the file does not matter."""
+        if config.label.rule and config.model.loss == "squared":
+            raise ConfigError('label.positive_if needs model.loss = "logistic"')
         listed = msgspec.structs.asdict(config.features)
         listed["crosses"] = tuple({tuple(sorted(cross)) for cross in config.features.crosses})
         features = {k: tuple(sorted(v)) if type(v) is tuple else v for k, v in listed.items()}
@@ -39,14 +42,25 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def training_fields(self) -> tuple[str, ...]:
-        """The label and the weight, which a prediction does not need."""
-        return (self.label.field, self.label.weight) if self.label.weight else (self.label.field,)
+        """The fields that a prediction does not need."""
+        label = self.label
+        named = [label.field, label.weight, label.id, *(test.field for test in label.conditions)]
+        return tuple(name for name in dict.fromkeys(named) if name is not None)
+
+    def optional_fields(self, labelled: bool = True) -> set[str]:
+        """The fields that a file or a schema may lack."""
+        optional = {self.label.change_field} if labelled else set(self.training_fields)
+        return {name for name in optional if name and name not in self.features.fields}
 
     @property
     def worded_fields(self) -> set[str]:
         """The fields whose spelling counts, so that a file's reader must not respell them."""
-        named_label = (self.label.field,) if self.label.positive != () else ()
-        return {*self.features.fields, *named_label} - {*self.numbers, *self.features.time}
+        label = self.label
+        tests = [*label.conditions, *filter(None, [label.rule])]
+        named = [label.id, label.field if label.positive != () else None]
+        named += [test.field for test in tests if not test.is_numeric]
+        worded = {*self.features.fields, *filter(None, named)}
+        return worded - {*self.numbers, *self.features.time}
 
     @property
     def numbers(self) -> tuple[str, ...]:

@@ -180,13 +180,18 @@ def _quantity_of_buffer(data: Array, length: int) -> tuple[int, int, float]:
     return kind, value, as_number(kind, value)
 
 
+def read_text_quantity(text: str) -> tuple[int, int, float]:
+    """`read_quantity` for text from the config, and the quantity as a float."""
+    return _quantity_of_buffer(*padded(text))
+
+
 def quantity_of(text: str) -> int | float | str | None:
     """The number that text stands for, None if it means "missing", or else the text itself.
 
     >>> quantity_of(" 12"), quantity_of("yes"), quantity_of("NA"), quantity_of("twelve")
     (12, 1, None, 'twelve')
     """
-    kind, value, number = _quantity_of_buffer(*padded(text))
+    kind, value, number = read_text_quantity(text)
     return {INTEGER: value, FLOAT: number, MISSING: None}.get(kind, text)
 
 

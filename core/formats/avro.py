@@ -1,6 +1,5 @@
-"""Decodes bare Avro into cells. numba checks no bounds, so every length is checked here."""
+"""Decodes Avro into cells. numba checks no bounds, so every length is checked here."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,30 +41,86 @@ _MAX_ITEMS = 10 * reasons.MAX_VALUES
 _COUNTER, _OUTER_KEY = 0, 1
 
 
-class AvroDecoder:
-    def __init__(self, schema: Any, tree: FieldTree) -> None:
-        self.plan = ops.Plan(schema, tree)
-        self._run = partial(_decode, self.plan.steps, np.empty((reasons.MAX_DEPTH, 2), np.int64))
-        self._cells_per_event = len(tree.fields)
+# A frame is what comes before an event's body and names its schema. An event has it if the first
+# `compared` bytes match; the body starts after `length`.
+_FRAME = np.dtype(
+    [("compared", "i4"), ("length", "i4"), ("first_step", "i4"), ("bytes", "u1", (20,))]
+)
+_NO_STEP = -1
+
+
+class FramedAvro:
+    """Decodes each event by the schema that its frame names. The newest frame is tried first."""
+
+    def __init__(self, tree: FieldTree) -> None:
+        self._tree = tree
+        self._frames = np.zeros(0, _FRAME)
+        self._steps = np.zeros(0, ops.STEP)
+        self._stack = np.empty((reasons.MAX_DEPTH, 2), np.int64)
+        self._symbols = bytearray()
+
+    def add(self, frame: bytes, schema: Any, length: int | None = None) -> ops.Plan:
+        """`length` is for frames of which only the start is given."""
+        plan = ops.Plan(schema, self._tree, self._symbols)
+        self._add_frame(frame, length or len(frame), len(self._steps))
+        self._steps = np.concatenate([self._steps, plan.steps], dtype=ops.STEP)
+        return plan
+
+    def refuse(self, frame: bytes) -> None:
+        self._add_frame(frame, len(frame), _NO_STEP)
 
     def decode(self, payloads: Payloads, headers: Headers | None = None) -> Cells:
-        return decode_payloads(payloads, self._run, self._cells_per_event, bytes(self.plan.symbols))
+        return decode_payloads(payloads, self.run, len(self._tree.fields), bytes(self._symbols))
+
+    def run(self, *arrays: Any) -> int:
+        return _decode(self._frames, self._steps, self._stack, False, *arrays)
+
+    def _add_frame(self, frame: bytes, length: int, first_step: int) -> None:
+        row = np.array([(len(frame), length, first_step, list(frame.ljust(20)))], _FRAME)
+        self._frames = np.concatenate([row, self._frames])
+
+
+class AvroDecoder(FramedAvro):
+    """For bare events of one schema."""
+
+    def __init__(self, schema: Any, tree: FieldTree) -> None:
+        super().__init__(tree)
+        self.plan = self.add(b"", schema)
+
+    def decode_block(self, block: bytes, count: int) -> tuple[Cells, Array] | None:
+        """The cells and the lengths of events that lie back to back; None if any is faulty."""
+        lengths = np.zeros(count, np.int64)
+
+        def run(data: Array, start: int, _: Array, *output: Array) -> int:
+            lengths[:] = len(block)
+            return _decode(
+                self._frames, self._steps, self._stack, True, data, start, lengths, *output
+            )
+
+        payloads = [block, *[b""] * (count - 1)][:count]
+        cells = decode_payloads(payloads, run, len(self._tree.fields), bytes(self._symbols))
+        return None if cells.status.any() or lengths.sum() != len(block) else (cells, lengths)
 
 
 @inlined
 def read_long(data: Array, position: int) -> tuple[int, int]:
-    """A zigzag integer and the position after it, which is -1 if it runs over 64 bits."""
+    """A zigzag integer and the position after it, negated if it runs over 64 bits."""
     byte = signed(data[unsigned(position)])
     raw, shift = byte & 0x7F, 7
     position += 1
     while byte & 0x80:
         byte = signed(data[unsigned(position)])
         if shift == 63 and byte > 1:
-            return 0, -1
+            return 0, -position - 1
         raw |= (byte & 0x7F) << shift
         shift += 7
         position += 1
     return shift_right(raw, 1) ^ -(raw & 1), position
+
+
+@inlined
+def _fault_of_long(position: int, end: int) -> int:
+    return reasons.CUT_SHORT if abs(position) > end else reasons.BAD_AVRO
 
 
 @inlined
@@ -106,8 +161,8 @@ def read_decimal(data: Array, start: int, length: int, scale: int) -> tuple[int,
 @inlined
 def _decode_event(
     steps: Array, stack: Array, data: Array, position: int, end: int, cells: Array, count: int
-) -> tuple[int, int]:
-    """Append one event's cells; give its status and the new count of cells."""
+) -> tuple[int, int, int]:
+    """Append one event's cells; give its status, the new count of cells and where it ended."""
     at, depth, map_key, items = 0, 0, 0, 0
     most = min(count + reasons.MAX_VALUES, len(cells))
     while True:
@@ -119,18 +174,16 @@ def _decode_event(
             tag = data[unsigned(position)]
             position += 1
             if position > end:
-                return reasons.CUT_SHORT, count
+                return reasons.CUT_SHORT, count, position
             if tag == step["null_byte"]:
                 continue
             if tag != 2 - step["null_byte"]:
-                return reasons.BAD_AVRO, count
+                return reasons.BAD_AVRO, count, position
         if op <= ops.MAP_KEY:
             is_value = op == ops.LONG or op == ops.INT
             value, position = _read_value(data, position) if is_value else read_long(data, position)
-            if position < 0:
-                return reasons.BAD_AVRO, count
-            if position > end:
-                return reasons.CUT_SHORT, count
+            if not 0 <= position <= end:
+                return _fault_of_long(position, end), count, position
 
         if (
             op == ops.STRING
@@ -143,15 +196,15 @@ def _decode_event(
             pass
         elif op == ops.STRING or op == ops.BYTES or op == ops.DECIMAL or op == ops.MAP_KEY:
             if value < 0:
-                return reasons.BAD_AVRO, count
+                return reasons.BAD_AVRO, count, position
             if value > end - position:
-                return reasons.CUT_SHORT, count
+                return reasons.CUT_SHORT, count, position
             kind, value, length = TEXT, position, value
             position += length
             if op == ops.DECIMAL:
                 kind, value = read_decimal(data, value, length, step["to"])
             elif op != ops.BYTES and not is_utf8(data, value, length):
-                return reasons.BAD_TEXT, count
+                return reasons.BAD_TEXT, count, position
             elif op == ops.MAP_KEY:
                 name, table = hash_bytes(data, value, length), at
                 at, map_key = step["to"], stack[depth - 1, _OUTER_KEY] + name
@@ -164,23 +217,23 @@ def _decode_event(
             position += 8
         elif op == ops.INT or op == ops.DATE:
             if not -(2**31) <= value < 2**31:
-                return reasons.BAD_AVRO, count
+                return reasons.BAD_AVRO, count, position
             if op == ops.DATE:
                 kind, value = TIME, value * _MICROS_A_DAY
         elif op == ops.SINGLE:
-            single = float32_from_bits(np.int32(load_word(data, position)))
+            single = float32_from_bits(load_word(data, position))  # takes the low half
             kind, value = FLOAT, bits_of_float(np.float64(single))
             position += 4
         elif op == ops.BOOLEAN:
             value = data[position]
             position += 1
             if value > 1 and position <= end:
-                return reasons.BAD_AVRO, count
+                return reasons.BAD_AVRO, count, position
         elif op == ops.TIMESTAMP:
             kind, value = TIME, value * step["size"] if step["size"] > 0 else value // -step["size"]
         elif op == ops.ENUM or op == ops.UNION:
             if not 0 <= value < step["size"]:
-                return reasons.BAD_AVRO, count
+                return reasons.BAD_AVRO, count, position
             if op == ops.UNION:
                 at = steps[at + value]["to"]
                 continue
@@ -195,14 +248,14 @@ def _decode_event(
             if op == ops.JUMP:
                 at = step["to"]
             elif op == ops.RETURN and depth == 0:
-                return reasons.OK if position == end else reasons.LEFT_OVER, count
+                return reasons.OK, count, position
             elif op == ops.RETURN:
                 depth -= 1
                 at = stack[depth, _COUNTER]
             elif op == ops.OPEN or op == ops.CALL:
                 items += 1
                 if depth == len(stack):
-                    return reasons.TOO_DEEP, count
+                    return reasons.TOO_DEEP, count, position
                 stack[depth, _COUNTER], stack[depth, _OUTER_KEY] = at, map_key
                 depth += 1
                 at = step["to"] if op == ops.CALL else at
@@ -216,29 +269,46 @@ def _decode_event(
             else:
                 if value < 0:  # the block's size in bytes follows
                     _, position = read_long(data, position)
-                    if position < 0 or value == -(2**63):
-                        return reasons.BAD_AVRO, count
-                    if position > end:
-                        return reasons.CUT_SHORT, count
+                    if not 0 <= position <= end or value == -(2**63):
+                        return _fault_of_long(position, end), count, position
                 stack[depth - 1, _COUNTER] = abs(value)
             if items > _MAX_ITEMS:
-                return reasons.TOO_MANY_VALUES, count
+                return reasons.TOO_MANY_VALUES, count, position
             continue
 
         if position > end:
-            return reasons.CUT_SHORT, count
+            return reasons.CUT_SHORT, count, position
         if step["field"] >= 0:
             if count == most:
-                return OUT_OF_ROOM if most == len(cells) else reasons.TOO_MANY_VALUES, count
+                return (
+                    OUT_OF_ROOM if most == len(cells) else reasons.TOO_MANY_VALUES,
+                    count,
+                    position,
+                )
             slot = unsigned(count)
             put_cell(cells, slot, step["field"], step["key"] + map_key, kind, value, length)
             count += 1
 
 
+@inlined
+def _find_body(frames: Array, data: Array, position: int, length: int) -> tuple[int, int]:
+    """The first step of an event's schema, and where its body starts."""
+    for number in range(len(frames)):
+        frame, same = frames[number], 0
+        if frame["length"] <= length:
+            while same < frame["compared"] and data[position + same] == frame["bytes"][same]:
+                same += 1
+            if same == frame["compared"]:
+                return frame["first_step"], position + frame["length"]
+    return _NO_STEP, position
+
+
 @kernel
 def _decode(
+    frames: Array,
     steps: Array,
     stack: Array,
+    is_block: bool,
     data: Array,
     position: int,
     lengths: Array,
@@ -246,14 +316,28 @@ def _decode(
     bounds: Array,
     status: Array,
 ) -> int:
-    bounds[0] = 0
+    """In a block, each of `lengths` comes in as the block's and goes out as the event's."""
+    bounds[0], start = 0, position
     for event in range(len(lengths)):
-        end = position + max(lengths[event], 0)
-        reason, count = reasons.SKIPPED if lengths[event] < 0 else reasons.TOO_LARGE, 0
-        if 0 <= lengths[event] <= reasons.MAX_EVENT_BYTES:
-            reason, count = _decode_event(steps, stack, data, position, end, cells, bounds[event])
-        if reason == OUT_OF_ROOM:
-            return OUT_OF_ROOM
+        length, count = lengths[event], bounds[event]
+        end = (start if is_block else position) + max(length, 0)
+        first_step, body = _find_body(frames, data, position, length)
+        if length < 0:
+            reason = reasons.SKIPPED
+        elif length > reasons.MAX_EVENT_BYTES and not is_block:
+            reason = reasons.TOO_LARGE
+        elif first_step == _NO_STEP:
+            reason = reasons.NOT_FRAMED
+        else:
+            reason, count, after = _decode_event(
+                steps[first_step:], stack, data, body, end, cells, count
+            )
+            if reason == OUT_OF_ROOM:
+                return OUT_OF_ROOM
+            if reason == reasons.OK and is_block:
+                lengths[event], end = after - position, after
+            elif reason == reasons.OK and after != end:
+                reason = reasons.LEFT_OVER
         status[event] = reason
         bounds[event + 1] = count if reason == reasons.OK else bounds[event]
         position = end

@@ -10,13 +10,17 @@ import json
 import lzma
 import zlib
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any, cast
 
 import fastavro
 import pyarrow as pa
 
 from streamgrad.errors import DataError
+from streamgrad.formats.avro import AvroDecoder
 from streamgrad.formats.batches import Encoded
+from streamgrad.formats.frames import BARE, Wire
+from streamgrad.formats.paths import FieldTree
 from streamgrad.formats.streams import CHUNK_BYTES, Stream
 
 MAX_BLOCK_BYTES = 256 << 20
@@ -28,7 +32,8 @@ def read_avro(stream: Stream) -> Iterator[Encoded]:
         stream.read(4)
         metadata = _read_metadata(stream)
         sync = _read_exactly(stream, SYNC_BYTES)
-        schema = json.loads(metadata["avro.schema"])
+        wire = Wire("avro", "bare", {BARE: json.loads(metadata["avro.schema"])})
+        splitter = AvroDecoder(wire.schemas[BARE], FieldTree([]))
         # Finding where a datum ends must not fail on a time that Python cannot hold.
         plain = fastavro.parse_schema(json.loads(metadata["avro.schema"], object_hook=_untyped))
     except DataError:
@@ -50,7 +55,7 @@ def read_avro(stream: Stream) -> Iterator[Encoded]:
             block = _INFLATERS[codec](packed)
             if len(block) > MAX_BLOCK_BYTES:
                 raise ValueError(f"it is over {MAX_BLOCK_BYTES >> 20} MiB")
-            payloads += _split(block, count, plain)
+            payloads += _split(block, count, splitter, plain)
         except DataError:
             raise
         except Exception as error:
@@ -61,18 +66,22 @@ def read_avro(stream: Stream) -> Iterator[Encoded]:
         rows_before += count
         pending_bytes += len(block)
         if pending_bytes >= CHUNK_BYTES:
-            yield Encoded(payloads, "avro", schema)
+            yield Encoded(payloads, *wire)
             payloads, pending_bytes = [], 0
-    yield Encoded(payloads, "avro", schema)
+    yield Encoded(payloads, *wire)
 
 
 def _untyped(node: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in node.items() if key not in ("logicalType", "default")}
 
 
-def _split(block: bytes, count: int, schema: Any) -> list[bytes]:
+def _split(block: bytes, count: int, splitter: AvroDecoder, schema: Any) -> list[bytes]:
     if not 0 <= count <= len(block):
         raise ValueError(f"it claims {count:,} events in {len(block):,} bytes")
+    if decoded := splitter.decode_block(block, count):
+        ends = decoded[1].cumsum().tolist()
+        return [block[start:end] for start, end in pairwise([0, *ends])]
+    # An event that the kernel will reject must not take the rest of the block with it.
     cursor = io.BytesIO(block)
     payloads, start = [], 0
     for _ in range(count):

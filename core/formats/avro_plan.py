@@ -10,6 +10,7 @@ from streamgrad.formats.paths import NO_FIELD, FieldTree, Place
 from streamgrad.formats.text import hash_text
 
 MAX_STEPS = 1_000_000
+CONNECT_DATES = ("org.apache.kafka.connect.data.Date", "io.debezium.time.Date")
 
 # `null_byte` is the tag of null where the value is in a union of just null and itself, else -1.
 STEP = np.dtype(
@@ -86,15 +87,15 @@ def column_name(field: dict[str, Any]) -> str:
 
 
 class Plan:
-    """`steps` to run from the first, `symbols` of enums, and which fields the schema has."""
+    """`steps` to run from the first, and which fields the schema has. Enums add to `symbols`."""
 
-    def __init__(self, schema: Any, tree: FieldTree) -> None:
+    def __init__(self, schema: Any, tree: FieldTree, symbols: bytearray) -> None:
         parsed, self._named = parse_schema(schema)
         self._tree = tree
         self._rows: list[dict[str, int]] = []
         self._calls: list[tuple[dict[str, int], str]] = []
         self._open_records: list[str] = []
-        self.symbols = bytearray()
+        self._symbols = symbols
         self.fields_found: set[int] = set()
         self.names_seen: set[str] = set()
         self._value(parsed, Place())
@@ -132,7 +133,7 @@ class Plan:
             self._add(op, place, size=self._size(schema), to=min(schema.get("scale", 0), 400))
         elif logical in _TIME_UNITS and kind == "long":
             self._add(TIMESTAMP, place, size=_TIME_UNITS[logical])
-        elif logical == "date" and kind == "int":
+        elif kind == "int" and (logical == "date" or schema.get("connect.name") in CONNECT_DATES):
             self._add(DATE, place)
         elif kind == "fixed":
             self._add(FIXED, place, size=self._size(schema))
@@ -150,8 +151,8 @@ class Plan:
         self._add(ENUM, place, size=len(symbols), to=len(self._rows) + 2)
         past_table = self._add(JUMP)
         for symbol in map(str.encode, symbols):
-            self._add(DATA, to=len(self.symbols), size=len(symbol))
-            self.symbols += symbol
+            self._add(DATA, to=len(self._symbols), size=len(symbol))
+            self._symbols += symbol
         past_table["to"] = len(self._rows)
 
     def _union(self, branches: list[Any], place: Place) -> None:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
+
+from streamgrad.config.events import Framing
+from streamgrad.formats.frames import Wire
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -12,11 +15,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Encoded:
-    """Events as bytes: a JSON object each, or bare Avro written with `schema`."""
+    """Events as bytes. None is a tombstone."""
 
-    payloads: Sequence[bytes]
+    payloads: Sequence[bytes | None]
     format: Literal["avro", "json"]
-    schema: Any = None
+    framing: Framing | None = None
+    schemas: Mapping[bytes, Any] = field(default_factory=dict)
+
+    @property
+    def wire(self) -> Wire:
+        return Wire(self.format, self.framing, self.schemas)
 
     def __len__(self) -> int:
         return len(self.payloads)

@@ -1,41 +1,117 @@
 """Chooses the decoder for a topic or a file, and checks that it can find the config's fields."""
 
-from collections.abc import Collection, Iterator
-from typing import Any
+from __future__ import annotations
 
-from streamgrad.config import Config
-from streamgrad.errors import ConfigError, near_match
-from streamgrad.formats.avro import AvroDecoder
+import logging
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from streamgrad.config import Config, Source
+from streamgrad.errors import ConfigError, Unavailable, near_match
+from streamgrad.formats.avro_plan import Plan, parse_schema
 from streamgrad.formats.batches import Encoded, FileBatch
 from streamgrad.formats.cells import Cells, Decoder
+from streamgrad.formats.frames import BARE, JSON, Wire, fingerprint_frame
+from streamgrad.formats.framing import BareDecoder, FramedDecoder
 from streamgrad.formats.json_events import JsonDecoder
 from streamgrad.formats.paths import FieldTree
+
+if TYPE_CHECKING:
+    from streamgrad.formats.registry import Registry
+
+log = logging.getLogger(__name__)
 
 _EVENTS_A_SLICE = 2000
 
 
-def topic_decoder(config: Config, tree: FieldTree) -> Decoder:
-    if config.require_source().format == "json":
+def open_registry(source: Source) -> Registry | None:
+    if source.registry is None or source.format == "json":
+        return None
+    from streamgrad.formats.registry import Registry
+
+    return Registry(source.registry)
+
+
+def source_wire(config: Config) -> Wire:
+    """With a registry, the schemas are left to be looked up."""
+    source = config.require_source()
+    if source.format == "json":
+        return JSON
+    if source.registry is not None:
+        return Wire("avro", "confluent", {})
+    if source.schema is None:
+        raise ConfigError('Avro events need source.schema = "FILE.avsc" or source.registry = "URL"')
+    schema = config.avro_schema()
+    if source.framing != "single-object":
+        return Wire("avro", source.framing, {BARE: schema})
+    schemas = schema if isinstance(schema, list) and schema else [schema]
+    for schema in schemas:
+        parse_schema(schema)
+    return Wire("avro", source.framing, {fingerprint_frame(schema): schema for schema in schemas})
+
+
+def topic_decoder(config: Config, tree: FieldTree, optional: Collection[str] = ()) -> Decoder:
+    source = config.require_source()
+    if (registry := open_registry(source)) is None:
+        return wire_decoder(source_wire(config), tree, "source.schema", optional)
+    if (registered := _registered(registry, source)) is not None:
+        own = [config.avro_schema()] if source.schema else []
+        _require_fields(chain(own, registered), tree, "the topic's registered schema", optional)
+
+    def note_gaps(plan: Plan) -> None:
+        if lacking := _lacking(tree, plan.fields_found, optional):
+            hint = near_match(lacking[0], plan.names_seen - set(tree.fields))
+            log.warning('A writer\'s schema lacks "%s"%s', '", "'.join(lacking), hint)
+
+    return FramedDecoder(tree, registry.schema_of, note_gaps)
+
+
+def wire_decoder(wire: Wire, tree: FieldTree, place: str, optional: Collection[str]) -> Decoder:
+    if wire.format == "json":
         return JsonDecoder(tree)
-    return _avro_decoder(config.avro_schema(), tree, "source.schema", optional=())
+    _require_fields(wire.schemas.values(), tree, place, optional)
+    if BARE in wire.schemas:
+        return BareDecoder(wire.schemas[BARE], tree, is_certain=wire.framing == "bare")
+    return FramedDecoder(tree, wire.schemas.get)
 
 
-def _avro_decoder(
-    schema: Any, tree: FieldTree, place: str, optional: Collection[str]
-) -> AvroDecoder:
-    decoder = AvroDecoder(schema, tree)
-    for number, name in enumerate(tree.fields):
-        if number not in decoder.plan.fields_found and name not in optional:
-            hint = near_match(name, decoder.plan.names_seen) or "; correct its name in the config"
-            raise ConfigError(f'{place} has no field "{name}"{hint}')
-    return decoder
+def _registered(registry: Registry, source: Source) -> list[Any] | None:
+    """The topics' schemas, if each has a subject that can be read now. Events decode without."""
+    with suppress(Unavailable, ConfigError):
+        by_topic = [list(registry.versions(topic)) for topic in source.topics]
+        if all(by_topic):
+            return [schema for versions in by_topic for _, schema in versions]
+    return None
+
+
+def _require_fields(
+    schemas: Iterable[Any], tree: FieldTree, place: str, optional: Collection[str]
+) -> None:
+    """A field may come and go with the versions of a schema, but one of them must have it."""
+    found: set[int] = set()
+    names: set[str] = set()
+    lacking: list[str] = []
+    for schema in schemas:
+        plan = Plan(schema, tree, bytearray())
+        found, names = found | plan.fields_found, names | plan.names_seen
+        if not (lacking := _lacking(tree, found, optional)):
+            return
+    if lacking:
+        hint = near_match(lacking[0], names) or "; correct its name in the config"
+        raise ConfigError(f'{place} has no field "{lacking[0]}"{hint}')
+
+
+def _lacking(tree: FieldTree, found: set[int], optional: Collection[str]) -> list[str]:
+    return [name for at, name in enumerate(tree.fields) if at not in found and name not in optional]
 
 
 class FileDecoder:
     def __init__(self, tree: FieldTree, optional: Collection[str] = ()) -> None:
         self._tree = tree
         self._optional = optional
-        self._path: str | None = None
+        self._wire: Wire | None = None
 
     def decode(self, batch: FileBatch) -> Iterator[Cells]:
         """The batch's events as cells, a slice at a time."""
@@ -45,12 +121,8 @@ class FileDecoder:
 
             yield from decode_columns(events, self._tree)
             return
-        if batch.path != self._path:
-            self._path = batch.path
-            self._decoder: Decoder = (
-                JsonDecoder(self._tree)
-                if events.format == "json"
-                else _avro_decoder(events.schema, self._tree, batch.path, self._optional)
-            )
+        if events.wire != self._wire:
+            self._wire = events.wire
+            self._decoder = wire_decoder(events.wire, self._tree, batch.path, self._optional)
         for start in range(0, len(events), _EVENTS_A_SLICE):
             yield self._decoder.decode(events.payloads[start : start + _EVENTS_A_SLICE])

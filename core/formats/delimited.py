@@ -15,7 +15,7 @@ import pyarrow.csv
 
 from streamgrad.config import Files
 from streamgrad.errors import DataError
-from streamgrad.formats.layout import Layout, find_layout
+from streamgrad.formats.dialect import Dialect, find_dialect
 from streamgrad.formats.spellings import Respeller
 from streamgrad.formats.streams import CHUNK_BYTES, MAX_ROW_BYTES, Stream, check_utf8
 from streamgrad.formats.wanted import Wanted
@@ -32,19 +32,21 @@ class _Chunk:
 
 
 def read_delimited(stream: Stream, options: Files, wanted: Wanted) -> Iterator[pa.RecordBatch]:
-    layout = find_layout(stream.name, stream.peek(CHUNK_BYTES), options, wanted.fields or ())
-    preamble = stream.read(layout.data_start)
+    dialect = find_dialect(stream.name, stream.peek(CHUNK_BYTES), options, wanted.fields or ())
+    preamble = stream.read(dialect.data_start)
     check_utf8(preamble, stream.name, 0)
-    chosen = wanted.choose(stream.name, layout.columns)
+    chosen = wanted.choose(stream.name, dialect.columns)
     respeller = None
     rows_before = 0
-    for chunk in _chunks(stream, layout.delimiter, _count_lines(preamble)):
-        batch = _parse(chunk, layout, list(chosen) or [0])
+    for chunk in _chunks(stream, dialect.delimiter, _count_lines(preamble)):
+        batch = _parse(chunk, dialect, list(chosen) or [0])
         if batch.num_rows == 0:
             continue
         if respeller is None:
             # Every column is evidence, so a value reads the same whichever fields are wanted.
-            respeller = Respeller(stream.name, options, layout.delimiter, _parse(chunk, layout, []))
+            respeller = Respeller(
+                stream.name, options, dialect.delimiter, _parse(chunk, dialect, [])
+            )
         columns = [
             batch[str(at)]
             if name in wanted.verbatim
@@ -123,22 +125,22 @@ def _tidy_quotes(chunk: _Chunk, delimiter: str) -> tuple[bytes, np.ndarray]:
     return bytes(tidy + chunk.data[copied:]), np.array(quotes, np.int64)
 
 
-def _parse(chunk: _Chunk, layout: Layout, positions: Sequence[int]) -> pa.RecordBatch:
+def _parse(chunk: _Chunk, dialect: Dialect, positions: Sequence[int]) -> pa.RecordBatch:
     """Parse the columns at `positions` (all, if none is given), leaving out empty rows."""
-    batch = _parse_every_row(chunk, layout, positions)
+    batch = _parse_every_row(chunk, dialect, positions)
     if len(_empty_rows(batch)) == 0:
         return batch
-    whole = _parse_every_row(chunk, layout, []) if positions else batch
+    whole = _parse_every_row(chunk, dialect, []) if positions else batch
     kept = np.delete(np.arange(batch.num_rows), _empty_rows(whole))
     return batch.take(_as_indices(kept))
 
 
-def _parse_every_row(chunk: _Chunk, layout: Layout, positions: Sequence[int]) -> pa.RecordBatch:
-    names = [str(position) for position in range(len(layout.columns))]
+def _parse_every_row(chunk: _Chunk, dialect: Dialect, positions: Sequence[int]) -> pa.RecordBatch:
+    names = [str(position) for position in range(len(dialect.columns))]
     ragged = []
 
     def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
-        if not row.text.replace(layout.delimiter, "").strip():
+        if not row.text.replace(dialect.delimiter, "").strip():
             return "skip"
         ragged.append(row)
         return "error"
@@ -149,7 +151,7 @@ def _parse_every_row(chunk: _Chunk, layout: Layout, positions: Sequence[int]) ->
             pyarrow.csv.ReadOptions(
                 column_names=names, use_threads=False, block_size=len(chunk.data) + 1
             ),
-            pyarrow.csv.ParseOptions(delimiter=layout.delimiter, invalid_row_handler=on_ragged),
+            pyarrow.csv.ParseOptions(delimiter=dialect.delimiter, invalid_row_handler=on_ragged),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),
                 include_columns=[names[position] for position in positions],
@@ -162,7 +164,7 @@ def _parse_every_row(chunk: _Chunk, layout: Layout, positions: Sequence[int]) ->
         row = ragged[0]
         line = re.search(rb"(?<![^\r\n])%s[\r\n]" % re.escape(row.text.encode()), chunk.data)
         too_many = row.actual_columns > row.expected_columns
-        remedy = f"quote values that hold {layout.delimiter!r}" if too_many else "it may be cut"
+        remedy = f"quote values that hold {dialect.delimiter!r}" if too_many else "it may be cut"
         raise DataError(
             f"{chunk.place(line.start() if line else 0)}: the row has {row.actual_columns} "
             f"column(s), not {row.expected_columns}; {remedy}: {row.text[:60]!r}"

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import io
-import json
 import os
 import re
 from collections.abc import Collection, Generator, Iterator, Sequence
@@ -130,7 +128,7 @@ def _slice(events: pa.RecordBatch | Encoded, start: int, rows: int) -> pa.Record
     if start == 0 and len(events) <= rows:
         return events
     if isinstance(events, Encoded):
-        return Encoded(events.payloads[start : start + rows], events.format, events.schema)
+        return Encoded(events.payloads[start : start + rows], *events.wire)
     import pyarrow as pa
 
     # Copied, so that no column starts at an offset into its buffers.
@@ -138,22 +136,11 @@ def _slice(events: pa.RecordBatch | Encoded, start: int, rows: int) -> pa.Record
 
 
 def as_values(events: pa.RecordBatch | Encoded) -> list[Any]:
-    """A Python value an event; None for damaged JSON."""
+    """A Python value an event; None for one that is damaged."""
     if not isinstance(events, Encoded):
         from streamgrad.formats.parquet_files import python_rows
 
         return python_rows(events)
-    if events.format == "json":
-        return [_parse_or_none(payload) for payload in events.payloads]
-    import fastavro
+    from streamgrad.formats.framing import python_values
 
-    schema = fastavro.parse_schema(events.schema)
-    return [fastavro.schemaless_reader(io.BytesIO(data), schema) for data in events.payloads]
-
-
-def _parse_or_none(payload: bytes) -> Any:
-    """A damaged line is a reject when learning, so it does not stop a sample either."""
-    try:
-        return json.loads(payload)
-    except (ValueError, RecursionError):
-        return None
+    return python_values(events.payloads, events.wire)

@@ -26,6 +26,8 @@ from streamgrad.formats.cells import (
     decode_payloads,
     put_cell,
 )
+from streamgrad.formats.connect import unwrap
+from streamgrad.formats.frames import ID_FRAME_BYTES, SINGLE_OBJECT
 from streamgrad.formats.paths import NO_FIELD, FieldTree, wrap64
 from streamgrad.formats.text import (
     HIGH_BITS,
@@ -42,6 +44,10 @@ _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY = b"{}[]"
 _TRUE, _FALSE, _NULL, _NAN, _INFINITY = (
     int.from_bytes(word, "little") for word in (b"true", b"false", b"null", b"NaN", b"Infinity")
 )
+_SCHEMA, _PAYLOAD, _SINGLE_OBJECT = (
+    int.from_bytes(word, "little") for word in (b'"schema"', b'"payload', SINGLE_OBJECT)
+)
+_ENVELOPED = 255  # a status that never leaves this module
 _EVERY_BYTE = 0x0101010101010101
 _UNESCAPED = np.zeros(256, np.uint8)
 _UNESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
@@ -57,12 +63,21 @@ _CLOSER, _NODE, _FIELD, _KEY = range(4)
 
 
 class JsonDecoder:
+    """Passes over a registry's frame, and unwraps Connect's envelope."""
+
     def __init__(self, tree: FieldTree) -> None:
         self._run = partial(_decode, _edge_table(tree), np.empty((reasons.MAX_DEPTH, 4), np.int64))
         self._cells_per_event = len(tree.fields)
+        self._keeps_key = all(name.startswith("payload.") for name in tree.fields)
 
     def decode(self, payloads: Payloads, headers: Headers | None = None) -> Cells:
-        return decode_payloads(payloads, self._run, self._cells_per_event)
+        cells = decode_payloads(payloads, partial(self._run, True), self._cells_per_event)
+        if _ENVELOPED not in cells.status:
+            return cells
+        payloads = list(payloads)
+        for event in np.flatnonzero(cells.status == _ENVELOPED).tolist():
+            payloads[event] = unwrap(payloads[event] or b"", self._keeps_key)
+        return decode_payloads(payloads, partial(self._run, False), self._cells_per_event)
 
 
 def _edge_table(tree: FieldTree) -> Array:
@@ -201,7 +216,7 @@ def _step(edges: Array, stack: Array, depth: int, name: int) -> tuple[int, int, 
     """The node, field and key of the member called `name`: `FieldTree.step`, compiled."""
     node, field = stack[depth - 1, _NODE], stack[depth - 1, _FIELD]
     if node != _NO_NODE:
-        edge = name + node * _NODE_SALT
+        edge = signed(name + node * _NODE_SALT)
         slot = edge & (len(edges) - 1)
         while edges[slot, _EDGE_NODE] and edges[slot, _EDGE_HASH] != edge:
             slot = (slot + 1) & (len(edges) - 1)
@@ -269,10 +284,20 @@ def _decode_event(
         byte, position = _skip_space(data, position + 1, end)
 
 
+@inlined
+def _may_be_envelope(data: Array, position: int, end: int) -> bool:
+    byte, position = _skip_space(data, position, end)
+    if byte != _OPEN_OBJECT:
+        return False
+    word = load_word(data, _skip_space(data, position + 1, end)[1])
+    return bool(word == _SCHEMA or word == _PAYLOAD)
+
+
 @kernel
 def _decode(
     edges: Array,
     stack: Array,
+    spots_envelopes: bool,
     data: Array,
     position: int,
     lengths: Array,
@@ -285,7 +310,17 @@ def _decode(
         end = position + max(lengths[event], 0)
         reason, count = reasons.SKIPPED if lengths[event] < 0 else reasons.TOO_LARGE, 0
         if 0 <= lengths[event] <= reasons.MAX_EVENT_BYTES:
-            reason, count = _decode_event(edges, stack, data, position, end, cells, bounds[event])
+            is_framed = lengths[event] > ID_FRAME_BYTES and data[position] == 0
+            is_single_object = first_bytes(data, position, 2) == _SINGLE_OBJECT
+            position += ID_FRAME_BYTES * is_framed
+            if spots_envelopes and _may_be_envelope(data, position, end):
+                reason = _ENVELOPED
+            elif (is_framed and data[position] != _OPEN_OBJECT) or is_single_object:
+                reason = reasons.AVRO_FOR_JSON if lengths[event] > 2 else reasons.BAD_JSON
+            else:
+                reason, count = _decode_event(
+                    edges, stack, data, position, end, cells, bounds[event]
+                )
         if reason == OUT_OF_ROOM:
             return OUT_OF_ROOM
         status[event] = reason

@@ -24,8 +24,15 @@ NOT_A_NUMBER = 14
 NOT_A_TIME = 15
 NOT_FINITE = 16
 OUT_OF_REACH = 17
+FRAMED = 18
+NOT_FRAMED = 19
+UNKNOWN_SCHEMA = 20
+UNUSABLE_SCHEMA = 21
+UNKNOWN_FINGERPRINT = 22
+JSON_FOR_AVRO = 23
+AVRO_FOR_JSON = 24
 
-_LIKELY = "it was likely written with another schema, or framed for a schema registry"
+_LIKELY = "it was likely written with another schema, or framed otherwise (see source.registry)"
 _REASONS = {
     SKIPPED: ("skipped", "the event is empty"),
     CUT_SHORT: ("cut_short", f"the event ends before its schema does; {_LIKELY}"),
@@ -54,6 +61,32 @@ _REASONS = {
         "out_of_reach",
         '"{field}" is over 10,000 times its usual spread from its mean; '
         "list it as numeric, not linear, to learn from such values",
+    ),
+    FRAMED: (
+        "framed",
+        'the event is framed for a schema registry: set source.registry = "URL" '
+        '(or source.framing = "bare", if it only looks so)',
+    ),
+    NOT_FRAMED: (
+        "not_framed",
+        "the event does not start with a schema id; if it is bare Avro, "
+        "set source.schema, and neither source.registry nor source.framing",
+    ),
+    UNKNOWN_SCHEMA: (
+        "unknown_schema",
+        "the registry has no schema with the event's id; "
+        "it was likely written for another registry, or as bare Avro",
+    ),
+    UNUSABLE_SCHEMA: ("unusable_schema", "the registry's schema for the event is not valid Avro"),
+    UNKNOWN_FINGERPRINT: (
+        "unknown_fingerprint",
+        "the event is single-object Avro of another schema; list that one in source.schema too, "
+        'and set source.framing = "single-object"',
+    ),
+    JSON_FOR_AVRO: ("json_for_avro", 'the event looks like JSON; set source.format = "json"'),
+    AVRO_FOR_JSON: (
+        "avro_for_json",
+        'the event looks like framed Avro; set source.format = "avro", and a registry or schema',
     ),
 }
 REJECT_NAMES = tuple(name for code, (name, _) in _REASONS.items() if code != SKIPPED)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from streamgrad.config import Files
+from streamgrad.features.repeats import Repeats
 from streamgrad.features.spec import Spec
 from streamgrad.formats.batches import FileBatch
 from streamgrad.formats.cells import Cells
@@ -36,15 +37,16 @@ class Data(NamedTuple):
     on_progress: OnProgress | None = None
 
     def cells(self, spec: Spec, labelled: bool) -> Iterator[FileCells]:
-        optional = () if labelled else spec.training_fields
+        optional = spec.optional_fields(labelled)
         decoder = FileDecoder(FieldTree(spec.fields), optional)
         batches = read_files(
             self.paths, self.options, spec.fields, optional=optional, verbatim=spec.worded_fields
         )
+        repeats = Repeats(spec) if labelled and spec.label.id else None
         for batch in read_ahead(batches):
             first_row = 0
             for cells in decoder.decode(batch):
-                yield FileCells(cells, batch, first_row)
+                yield FileCells(repeats.skip_next(cells) if repeats else cells, batch, first_row)
                 first_row += len(cells.status)
             if self.on_progress:
                 self.on_progress(first_row, batch.fraction_read)

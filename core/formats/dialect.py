@@ -20,7 +20,7 @@ _VALUE = re.compile(r"[-+]?[.,]?\d[-+\d.,:/ ]*(?:[eE][-+]?\d+|T\d\d:\S+)?")
 
 
 @dataclass(frozen=True)
-class Layout:
+class Dialect:
     delimiter: str
     columns: Sequence[str]
     data_start: int  # a byte offset
@@ -46,8 +46,8 @@ class _Row:
         return [] if counts_up and len(found) < len(self.cells) else found
 
 
-def find_layout(name: str, head: bytes, options: Files, fields: Collection[str]) -> Layout:
-    """Work out the layout from a file's first bytes."""
+def find_dialect(name: str, head: bytes, options: Files, fields: Collection[str]) -> Dialect:
+    """Work out the dialect from a file's first bytes."""
     start, delimiters = 0, DELIMITERS
     if declared := re.match(rb'"?sep=([ -~\t])"?[,;\t]*[\r\n]', head, re.IGNORECASE):
         start, delimiters = declared.end(), declared[1].decode()
@@ -84,7 +84,7 @@ def find_layout(name: str, head: bytes, options: Files, fields: Collection[str])
         columns += [""] * (width - len(columns))
     elif body and not any(columns[width:]):
         del columns[width:]
-    return Layout(delimiter, columns, data_start)
+    return Dialect(delimiter, columns, data_start)
 
 
 def _rows(head: bytes, start: int, delimiter: str) -> Iterator[_Row]:

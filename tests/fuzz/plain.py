@@ -1,0 +1,118 @@
+"""Runs the kernels' own source as Python, where a fuzzer can see which branches it takes.
+
+Python's integers do not wrap and numpy's do not widen, so each kernel is given views that read as
+Python integers, and twins of the intrinsics. Every index is checked, negative ones too.
+"""
+
+import functools
+import re
+import struct
+
+import numpy as np
+
+_NUMBER = re.compile(rb"[-+]?[0-9]*\.?[0-9]*(?:[eE][-+]?[0-9]+)?")
+
+
+def wrap(number):
+    return (number + 2**63) % 2**64 - 2**63
+
+
+class View:
+    """An array, or one record of it, as numba reads and writes it."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, array):
+        self.array = array
+
+    def __len__(self):
+        return len(self.array)
+
+    def __iter__(self):
+        return (self[at] for at in range(len(self.array)))
+
+    @property
+    def shape(self):
+        return self.array.shape
+
+    def __getitem__(self, index):
+        _check(index)
+        found = self.array[index]
+        return View(found) if isinstance(found, np.ndarray | np.void) else found.item()
+
+    def __setitem__(self, index, value):
+        _check(index)
+        value = value.array if isinstance(value, View) else value
+        try:
+            self.array[index] = value
+        except OverflowError:
+            self.array[index] = np.int64(wrap(value)).astype(self.array[index].dtype)
+
+
+def _check(index):
+    # The kernels' one use of an index from the end is -1, for the label's row and column.
+    if type(index) is int and index < 0:
+        raise IndexError(index)
+    if type(index) is tuple and min(index) < -1:
+        raise IndexError(index)
+
+
+def _viewed(value):
+    if isinstance(value, np.ndarray | np.void):
+        return View(value)
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(map(_viewed, value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _wrapped(value):
+    if type(value) is tuple:
+        return tuple(map(_wrapped, value))
+    if isinstance(value, np.generic):
+        return value.item()
+    return wrap(value) if type(value) is int else value
+
+
+def _helper(function):
+    return functools.wraps(function)(lambda *arguments: _wrapped(function(*arguments)))
+
+
+def _kernel(function):
+    return functools.wraps(function)(lambda *given: _wrapped(function(*map(_viewed, given))))
+
+
+def _load_word(data, position):
+    _check(position)
+    return struct.unpack_from("<q", data.array, position)[0]
+
+
+def _strtod(data, position):
+    return float(_NUMBER.match(data.array[position:].tobytes())[0])
+
+
+def _cast(source, target):
+    return lambda value: struct.unpack(target, struct.pack(source, value))[0]
+
+
+TWINS = {
+    "kernel": _kernel,
+    "inlined": _helper,
+    "subroutine": _helper,
+    "signed": lambda number: wrap(int(number)),
+    "unsigned": lambda number: int(number) % 2**64,
+    "load_word": _load_word,
+    "strtod": _strtod,
+    "prefetch": lambda array, index: None,
+    "shift_right": lambda value, count: wrap(int(value) % 2**64 >> count),
+    "trailing_zeros": lambda value: (value & -value).bit_length() - 1 if value else 64,
+    "float_from_bits": lambda bits: _cast("<q", "<d")(wrap(int(bits))),
+    "float32_from_bits": lambda bits: _cast("<I", "<f")(int(bits) % 2**32),
+    "bits_of_float": _cast("<d", "<q"),
+}
+
+
+def install():
+    """Call before any module with kernels is imported."""
+    from streamgrad import compiled
+
+    vars(compiled).update(TWINS)

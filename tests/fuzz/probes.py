@@ -1,0 +1,30 @@
+"""Kernels that let Python call the number and time readers on their own."""
+
+import numpy as np
+
+from streamgrad.compiled import kernel
+from streamgrad.formats.cells import PADDING
+from streamgrad.formats.text import parse_number, parse_time
+
+
+@kernel
+def _number(data, length):
+    return parse_number(data, 0, length)
+
+
+@kernel
+def _time(data, length):
+    return parse_time(data, 0, length)
+
+
+def _buffer(text):
+    """Digits follow the text, as another event's bytes might."""
+    return np.frombuffer(bytearray(text + b"7" * len(PADDING)), np.uint8), len(text)
+
+
+def number_of_text(text):
+    return _number(*_buffer(text))
+
+
+def time_of_text(text):
+    return _time(*_buffer(text))
