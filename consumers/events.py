@@ -1,9 +1,12 @@
 """The config's source topics, as decoded events."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from typing import Any
 
-from streamgrad.config import Config
+from msgspec.structs import replace
+
+from streamgrad.config import Config, Features, Label, Source
 from streamgrad.consumers.repeats import HeaderKeeper, WithoutRepeats
 from streamgrad.features.spec import Spec
 from streamgrad.formats.cells import Cells, Decoder
@@ -12,7 +15,9 @@ from streamgrad.formats.paths import FieldTree
 from streamgrad.kafka.cluster import Cluster
 from streamgrad.kafka.source import KafkaSource
 from streamgrad.kafka.topics import latest_messages
-from streamgrad.protocol.ports import Source
+from streamgrad.protocol import ports
+
+_SAMPLED_EVENTS = 10_000
 
 
 def source_decoder(config: Config) -> Decoder:
@@ -22,7 +27,7 @@ def source_decoder(config: Config) -> Decoder:
 
 
 @contextmanager
-def open_source(config: Config, cluster: Cluster) -> Iterator[Source]:
+def open_source(config: Config, cluster: Cluster) -> Iterator[ports.Source]:
     """A member of the workers' group."""
     group, topics = f"{config.name}.workers", config.require_source().topics
     decoder = HeaderKeeper(source_decoder(config))
@@ -39,3 +44,20 @@ def latest_events(config: Config, cluster: Cluster, spec: Spec, count: int) -> C
     payloads = [message.value() for message in messages]
     decoder = topic_decoder(config, FieldTree(spec.fields), optional=spec.fields)
     return decoder.decode(payloads, lambda event: messages[event].headers())
+
+
+def sample_topics(
+    name: str, kafka: Mapping[str, str], given: Source
+) -> tuple[Source, list[dict[str, Any]], Any]:
+    """For `init`: the [source] table that reads the latest events, those events, and its schema."""
+    from streamgrad.offline.topic_sample import read_sample
+
+    # Only the tables that say where the events are matter here.
+    blank = Config(label=Label(field="label"), features=Features(numeric=("feature",)))
+    config = replace(blank, kafka=dict(kafka), source=given)
+    schema = config.avro_schema() if given.schema else None
+    cluster = Cluster(config.kafka_properties())
+    messages = latest_messages(cluster, f"{name}.readers", given.topics, _SAMPLED_EVENTS)
+    messages.sort(key=lambda message: (message.timestamp()[1], message.offset()))
+    source, events = read_sample([(m.value(), m.headers()) for m in messages], given, schema)
+    return source, events, schema if source.schema else None

@@ -11,10 +11,10 @@ from streamgrad.compiled import (
     float_from_bits,
     inlined,
     kernel,
-    shift_right,
     signed,
 )
 from streamgrad.features.values import MISSING, read_quantity
+from streamgrad.formats.avro import put_long
 from streamgrad.formats.avro_plan import column_name
 from streamgrad.formats.cells import FLOAT, INTEGER, TEXT, TIME, Cells
 from streamgrad.formats.columns import decode_columns
@@ -68,16 +68,6 @@ class RowEncoder:
 
 
 @inlined
-def _put_long(output: Array, position: int, number: int) -> int:
-    raw = (number << 1) ^ (number >> 63)
-    while raw & ~0x7F:
-        output[position] = raw & 0x7F | 0x80
-        raw, position = shift_right(raw, 7), position + 1
-    output[position] = raw
-    return position + 1
-
-
-@inlined
 def _choose(branches: Array, data: Array, cell: Any) -> tuple[int, int]:
     """The type to write a cell as, or ABSENT, and the value in that type."""
     kind, value = cell["kind"], cell["value"]
@@ -118,11 +108,11 @@ def _encode(plan: Array, cells: Cells, cell_of_field: Array, output: Array, span
                 fits = False
                 break
             if branches[chosen] != _ALONE:
-                position = _put_long(output, position, branches[chosen])
+                position = put_long(output, position, branches[chosen])
             if chosen == _LONG:
-                position = _put_long(output, position, value)
+                position = put_long(output, position, value)
             elif chosen == _STRING:
-                position = _put_long(output, position, signed(cells.cells[at]["length"]))
+                position = put_long(output, position, signed(cells.cells[at]["length"]))
                 for source in range(value, value + cells.cells[at]["length"]):
                     output[position] = cells.data[source]
                     position += 1

@@ -2,16 +2,31 @@
 
 import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from streamgrad.config import Config
 from streamgrad.errors import BrokerError, ConfigError
+from streamgrad.formats.cells import Payloads
 from streamgrad.kafka.cluster import Cluster
-from streamgrad.kafka.writer import Writer
+from streamgrad.kafka.writer import ANY_PARTITION, Writer
 
 DEFAULT_PARTITIONS = 8
-_PACING_STEP_S = 0.01
+PACING_STEP_S = 0.01
 _THROUGHPUT = {"linger.ms": 5, "delivery.report.only.error": True}
+
+
+@dataclass
+class _Pace:
+    rate: float | None
+    due_s: float | None = None  # when the next event is to go out
+
+    def wait_for(self, events: int) -> None:
+        if self.rate:
+            due_s = self.due_s or time.monotonic()
+            time.sleep(max(due_s - time.monotonic(), 0))
+            self.due_s = due_s + events / self.rate
 
 
 class Publisher:
@@ -23,46 +38,57 @@ class Publisher:
         cluster: Cluster,
         partitions: int | None = None,
         rate: float | None = None,
+        topic: str | None = None,
+        new_topic_settings: Mapping[str, str] | None = None,
+        paced_with: "Publisher | None" = None,
     ) -> None:
-        topic, *others = config.require_source().topics
+        self.topic, *others = [topic] if topic else config.require_source().topics
         if others:
             raise ConfigError(
                 "source.topic lists several topics; publish with a config that has one"
             )
-        cluster.ensure_topic(topic, partitions or DEFAULT_PARTITIONS, {})
-        existing = len(cluster.partitions([topic]))
-        if partitions not in (None, existing):
+        cluster.ensure_topic(self.topic, partitions or DEFAULT_PARTITIONS, new_topic_settings or {})
+        self.partitions = len(cluster.partitions([self.topic]))
+        if partitions not in (None, self.partitions):
             raise BrokerError(
-                f"{topic} already exists with {existing} partitions; drop --partitions"
+                f"{self.topic} already exists with {self.partitions} partitions; drop --partitions"
             )
         self.published = 0
-        self._writer = Writer(cluster, topic, **_THROUGHPUT)
-        self._turns = itertools.cycle(range(existing))
-        self._rate = rate
-        self._due_s: float | None = None  # when the next event is to go out
+        self._writer = Writer(cluster, self.topic, **_THROUGHPUT)
+        self._turns = itertools.cycle(range(self.partitions))
+        self._pace: _Pace = paced_with._pace if paced_with else _Pace(rate)
 
     def events_a_step(self, events: int) -> int:
         """How many go out at once."""
-        return max(int(self._rate * _PACING_STEP_S) if self._rate else events, 1)
+        return max(int(self._pace.rate * PACING_STEP_S) if self._pace.rate else events, 1)
 
     def restart_pacing(self) -> None:
         """Do not make up for a pause."""
-        self._due_s = None
+        self._pace.due_s = None
 
     def publish(
-        self, payloads: Sequence[bytes], keys: Sequence[bytes | None] | None = None
+        self,
+        payloads: Payloads,
+        keys: Payloads | None = None,
+        *,
+        partitions: Sequence[int] | None = None,
+        timestamps: Sequence[int] | None = None,
+        headers: Sequence[Any] | None = None,
     ) -> None:
+        if partitions is None and keys is not None:
+            partitions = [next(self._turns) if key is None else ANY_PARTITION for key in keys]
+        given = {
+            "keys": keys,
+            "partitions": partitions,
+            "timestamps": timestamps,
+            "headers": headers,
+        }
         step = self.events_a_step(len(payloads))
         for start in range(0, len(payloads), step):
             part = payloads[start : start + step]
-            if self._rate:
-                due_s = self._due_s or time.monotonic()
-                time.sleep(max(due_s - time.monotonic(), 0))
-                self._due_s = due_s + len(part) / self._rate
-            if keys is None:
-                self._writer.send(part, partitions=self._turns)
-            else:
-                self._writer.send(part, keys[start : start + step])
+            columns: Any = {n: c[start : start + step] for n, c in given.items() if c is not None}
+            self._pace.wait_for(len(part))
+            self._writer.send(part, **{"partitions": self._turns} | columns)
             self.published += len(part)
 
     def confirm(self) -> None:

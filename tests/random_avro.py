@@ -146,3 +146,8 @@ def decoded_cells(cells, event):
             value = EPOCH + timedelta(microseconds=value)
         found.append((field, key, value))
     return found
+
+
+def record(name="Event", /, **fields):
+    listed = [{"name": field, "type": kind} for field, kind in fields.items()]
+    return {"type": "record", "name": name, "fields": listed}

@@ -18,6 +18,7 @@ from tests.random_avro import (
     random_fields,
     random_schema,
     random_value,
+    record,
     write,
 )
 
@@ -115,14 +116,6 @@ def test_decoders_stay_in_bounds(tmp_path):
     command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "not stay_in_bounds"]
     done = subprocess.run(command, env=os.environ | checked, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
-
-
-def record(**fields):
-    return {
-        "type": "record",
-        "name": "Event",
-        "fields": [{"name": n, "type": t} for n, t in fields.items()],
-    }
 
 
 def test_avro_blocks_may_state_their_size():

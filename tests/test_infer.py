@@ -6,7 +6,7 @@ from decimal import Decimal
 import fastavro
 import pytest
 
-from streamgrad.config import Files, Label, parse_config
+from streamgrad.config import Files, Source, Label, parse_config
 from streamgrad.errors import ConfigError, DataError
 from streamgrad.offline.config_text import config_text
 from streamgrad.offline.infer import infer_config, infer_schema
@@ -185,7 +185,7 @@ def test_typed_nested_events_round_trip_through_their_schema():
 
 
 def text_of(inferred, name="shop", schema=None, files=Files()):  # noqa: B008
-    settings = {"bootstrap": "127.0.0.1:9092", "topic": "sales", "format": "avro"}
+    settings = {"kafka": {"bootstrap.servers": "127.0.0.1:9092"}, "source": Source(topic="sales")}
     return config_text(inferred, name=name, schema=schema, files=files, **settings)
 
 

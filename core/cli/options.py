@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -72,6 +74,23 @@ def files_table(config: Config | None, file_flags: dict[str, Any]) -> Files:
     from streamgrad.config import Files
 
     return replace(config.files if config else Files(), **file_flags)
+
+
+def _position(_: click.Context, __: click.Parameter, text: str | None) -> int | datetime | None:
+    if text is None or re.fullmatch(r"[0-9]{1,18}", text):
+        return None if text is None else int(text)
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise click.BadParameter("give an offset, or a time such as 2025-01-31T12:00.") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def range_options(command: Command) -> Command:
+    """The command gets `since` and `until`: each an offset, a time or None."""
+    position = functools.partial(click.option, metavar="OFFSET|TIME", callback=_position)
+    command = position("--until", help="Where to stop, not included.")(command)
+    return position("--since", help="Where to start in each partition.")(command)
 
 
 def metrics_options(command: Callable[..., None]) -> Callable[..., None]:

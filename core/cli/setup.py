@@ -4,53 +4,97 @@ import logging
 import re
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import click
 
-from streamgrad.cli.options import DEFAULT_BOOTSTRAP, PORT, data_argument, file_options, files_table
+from streamgrad.cli.options import DEFAULT_BOOTSTRAP, PORT, file_options, files_table
 from streamgrad.errors import BrokerError
 
 log = logging.getLogger(__name__)
 
 
+def _settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in pair for pair in pairs):
+        raise click.BadParameter("write KEY=VALUE.")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
 @click.command()
-@data_argument
-@click.option("--label", required=True, metavar="FIELD", help="The field to predict.")
-@click.option("--name", help="Of the pipeline and its topic.  [default: the file's]")
-@click.option("--bootstrap", default=DEFAULT_BOOTSTRAP, metavar="HOST:PORT", help="The broker.")
+@click.argument("data", nargs=-1)
 @click.option(
-    "--format", "format_", type=click.Choice(["avro", "json"]), default="avro", help="Of events."
+    "--label", required=True, metavar="FIELD", help="The field to predict, or 'FIELD > NUMBER'."
+)
+@click.option("--filter", "filter_", metavar="CONDITIONS", help="Such as 'event = \"view\"'.")
+@click.option("--id", "id_", metavar="FIELD", help="Skip events that repeat this field's value.")
+@click.option("--name", help="Of the pipeline.  [default: the file's or the topic's]")
+@click.option("--bootstrap", default=DEFAULT_BOOTSTRAP, metavar="HOST:PORT", help="The broker.")
+@click.option("--topic", "topics", multiple=True, help="In place of DATA: sample this topic.")
+@click.option("--schema", metavar="FILE", help="Of a topic of bare or single-object Avro.")
+@click.option("--registry", metavar="URL", help="The schema registry.")
+@click.option(
+    "-X", "kafka", multiple=True, metavar="KEY=VALUE", callback=_settings, help="For [kafka]."
+)
+@click.option(
+    "-R",
+    "registry_settings",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=_settings,
+    help="For [source.registry].",
+)
+@click.option(
+    "--format",
+    "format_",
+    type=click.Choice(["avro", "json"]),
+    default="avro",
+    help="In which to publish DATA.",
 )
 @file_options
 def init(
     data: tuple[str, ...],
     label: str,
+    filter_: str | None,
+    id_: str | None,
     name: str | None,
     bootstrap: str,
-    format_: str,
+    topics: tuple[str, ...],
+    schema: str | None,
+    registry: str | None,
+    kafka: dict[str, str],
+    registry_settings: dict[str, str],
+    format_: Literal["avro", "json"],
     file_flags: dict[str, Any],
 ) -> None:
-    """Print a config that suits DATA."""
-    from streamgrad.formats.files import sample_events
+    """Print a config that suits DATA, or a topic."""
+    if bool(data) == bool(topics):
+        raise click.UsageError("Give either DATA or --topic TOPIC.")
+    if (schema and not topics) or (registry_settings and not registry):
+        raise click.UsageError("--schema needs --topic, and -R needs --registry.")
+    from streamgrad.config import Source
     from streamgrad.offline.config_text import config_text
     from streamgrad.offline.infer import infer_config, infer_schema
 
-    files = files_table(None, file_flags)
-    events = sample_events(data, files)
-    name = (
-        name or "-".join(re.findall(r"[A-Za-z0-9_]+", Path(data[0]).name.split(".")[0])) or "events"
-    )
-    schema = infer_schema(events, name) if format_ == "avro" else None
-    text = config_text(
-        infer_config(events, label),
-        name=name,
-        bootstrap=bootstrap,
-        topic=name,
-        format=format_,
+    files, kafka = files_table(None, file_flags), {"bootstrap.servers": bootstrap} | kafka
+    stem = topics[0] if topics else Path(data[0]).name.split(".")[0]
+    name = name or "-".join(re.findall(r"[A-Za-z0-9][A-Za-z0-9_]*", stem))[:200] or "events"
+    source = Source(
+        topic=topics if topics[1:] else topics[0] if topics else name,
+        format="avro" if topics else format_,
         schema=schema,
-        files=files,
+        registry={"url": registry or "", **registry_settings} if registry_settings else registry,
     )
+    if topics:
+        from streamgrad.consumers.events import sample_topics
+
+        source, events, inline = sample_topics(name, kafka, source)
+    else:
+        from streamgrad.formats.files import sample_events
+
+        events = sample_events(data, files)
+        inline = infer_schema(events, name) if format_ == "avro" else None
+    inferred = infer_config(events, label, filter_, id_)
+    text = config_text(inferred, name=name, kafka=kafka, source=source, schema=inline, files=files)
     click.echo(text.rstrip())
 
 

@@ -119,6 +119,16 @@ def read_long(data: Array, position: int) -> tuple[int, int]:
 
 
 @inlined
+def put_long(output: Array, position: int, number: int) -> int:
+    raw = (number << 1) ^ (number >> 63)
+    while raw & ~0x7F:
+        output[position] = raw & 0x7F | 0x80
+        raw, position = shift_right(raw, 7), position + 1
+    output[position] = raw
+    return position + 1
+
+
+@inlined
 def _fault_of_long(position: int, end: int) -> int:
     return reasons.CUT_SHORT if abs(position) > end else reasons.BAD_AVRO
 

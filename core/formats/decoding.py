@@ -43,7 +43,11 @@ def source_wire(config: Config) -> Wire:
         return Wire("avro", "confluent", {})
     if source.schema is None:
         raise ConfigError('Avro events need source.schema = "FILE.avsc" or source.registry = "URL"')
-    schema = config.avro_schema()
+    return wire_of(source, config.avro_schema())
+
+
+def wire_of(source: Source, schema: Any) -> Wire:
+    """Single-object events may have several writers, whose schemas then come as a list."""
     if source.framing != "single-object":
         return Wire("avro", source.framing, {BARE: schema})
     schemas = schema if isinstance(schema, list) and schema else [schema]

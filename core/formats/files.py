@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from streamgrad.config import Files
 from streamgrad.errors import DataError
 from streamgrad.formats.batches import Encoded, FileBatch
+from streamgrad.formats.signatures import is_kcat_dump, is_recording
 from streamgrad.formats.streams import STDIN, Stream, expand_paths, open_stream
 from streamgrad.formats.wanted import Wanted
 
@@ -102,6 +103,10 @@ def _read_stream(
         if head.startswith(signatures):
             raise DataError(f"{stream.name} {complaint}")
 
+    if is_recording(head) or is_kcat_dump(head):
+        from streamgrad.formats.dumps import read_dump
+
+        return read_dump(stream)
     if head.startswith(b"Obj\x01"):
         from streamgrad.formats.avro_files import read_avro
 

@@ -1,6 +1,5 @@
 """Parquet, as its own typed batches."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any
@@ -9,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamgrad.errors import DataError
-from streamgrad.formats.streams import CHUNK_BYTES, Stream
+from streamgrad.formats.streams import Stream, seekable
 from streamgrad.formats.wanted import Wanted
 
 BATCH_ROWS = 8192
@@ -20,11 +19,7 @@ def read_parquet(stream: Stream, wanted: Wanted) -> Iterator[tuple[pa.RecordBatc
     rows_read = 0
     with ExitStack() as stack:
         try:
-            file = stream.file
-            if file is None:  # the index is at the end, so a pipe has to be stored first
-                file = stack.enter_context(tempfile.TemporaryFile())
-                while data := stream.read(CHUNK_BYTES):
-                    file.write(data)
+            file = stack.enter_context(seekable(stream))  # the index is at the end
             parquet = pq.ParquetFile(
                 file, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
             )

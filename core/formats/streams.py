@@ -4,6 +4,7 @@ import functools
 import glob
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import BinaryIO
@@ -93,6 +94,18 @@ def open_stream(path: str, *, sampling: bool = False) -> Iterator[tuple[Stream, 
                 content = Stream(stored.name, read, None)
                 break
         yield stored, content
+
+
+@contextmanager
+def seekable(stream: Stream) -> Iterator[BinaryIO]:
+    """The stream's own file, or a temporary copy of a pipe or of compressed content."""
+    if stream.file is not None:
+        yield stream.file
+        return
+    with tempfile.TemporaryFile() as copy:
+        while data := stream.read(CHUNK_BYTES):
+            copy.write(data)
+        yield copy
 
 
 def check_utf8(data: bytes, name: str, lines_before: int) -> None:

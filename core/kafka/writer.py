@@ -9,6 +9,7 @@ from confluent_kafka import KafkaError, KafkaException, Message
 from streamgrad.kafka.cluster import Cluster, translate
 
 ANY_PARTITION = -1
+NOW = 0
 
 
 class Writer:
@@ -25,13 +26,17 @@ class Writer:
         values: Iterable[bytes | None],
         keys: Iterable[bytes | None] = repeat(None),
         partitions: Iterable[int] = repeat(ANY_PARTITION),
+        timestamps: Iterable[int] = repeat(NOW),
+        headers: Iterable[Any] = repeat(None),
     ) -> None:
         """Queue messages, waiting while the queue is full. A failure may show only in `confirm`."""
-        produce, topic = self._producer.produce, self.topic
-        for value, key, partition in zip(values, keys, partitions, strict=False):
+        produce: Any = self._producer.produce
+        topic, rows = self.topic, zip(values, keys, partitions, timestamps, headers, strict=False)
+        for value, key, partition, timestamp, listed in rows:
             while not self._error:
                 try:
-                    produce(topic, value, key, partition)
+                    # By position, since keywords take the client twice as long.
+                    produce(topic, value, key, partition, None, None, timestamp, listed)
                     break
                 except BufferError:
                     self._producer.poll(0.005)

@@ -2,10 +2,10 @@
 
 import json
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from streamgrad.config import Files, parse_config
+from streamgrad.config import Files, Source, parse_config
 from streamgrad.offline.infer import Inferred
 
 LINE_WIDTH = 100
@@ -16,6 +16,7 @@ _KIND_COMMENTS = {
     "text": "Free text: a weight for each word.",
     "time": "Dates and times.",
 }
+_LABEL_KEYS = ("field", "positive", "negative", "positive_if", "filter", "id")
 _LOSS_COMMENTS = {"logistic": "predicts a probability", "squared": "predicts a quantity"}
 
 
@@ -23,13 +24,12 @@ def config_text(
     inferred: Inferred,
     *,
     name: str,
-    bootstrap: str,
-    topic: str,
-    format: str,
+    kafka: Mapping[str, str],
+    source: Source,
     schema: Any | None,
     files: Files,
 ) -> str:
-    """Write a config. Raises ConfigError if `name` or `format` could not be loaded from it."""
+    """Write a config. Raises ConfigError if `name` or `source` could not be loaded from it."""
     label, loss = inferred.label, inferred.model.loss
     features = ["[features]", *_comments(inferred.feature_notes)]
     for kind, comment in _KIND_COMMENTS.items():
@@ -41,19 +41,23 @@ def config_text(
         [
             "[label]",
             *_comments(inferred.label_notes),
-            *_settings(field=label.field, positive=label.positive, negative=label.negative),
+            *_settings(**{key: getattr(label, key) for key in _LABEL_KEYS}),
         ],
         features,
         ["[model]", f"loss = {_value(loss)}  # {_LOSS_COMMENTS[loss]}"],
         ["[files]", *file_settings] if file_settings else [],
         [
             "[kafka]  # librdkafka properties; ${VAR} is expanded",
-            f'"bootstrap.servers" = {_value(bootstrap)}',
+            *_properties(kafka),
         ],
-        ["[source]", *_settings(topic=topic, format=format)],
+        ["[source]", *_settings(topic=source.topic, format=source.format, framing=source.framing)],
     ]
     if schema is not None:
         tables[-1].append(f"schema = '''{_schema_text(schema)}'''")
+    if isinstance(source.registry, dict):
+        tables.append(["[source.registry]", *_properties(source.registry)])
+    else:
+        tables[-1] += _settings(registry=source.registry)
     text = "\n\n".join("\n".join(lines) for lines in tables if lines) + "\n"
     parse_config(text, place="the new config")
     return text
@@ -75,6 +79,10 @@ def _settings(**values: Any) -> list[str]:
             lines[-1] += f" {item},"
         lines.append("]")
     return lines
+
+
+def _properties(table: Mapping[str, Any]) -> list[str]:
+    return [f"{_value(key)} = {_value(value)}" for key, value in table.items()]
 
 
 def _value(value: Any) -> str:

@@ -3,14 +3,23 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import compress, pairwise
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from streamgrad.config import MAX_FIELDS, Features, Label, LabelValue, Learning
-from streamgrad.errors import DataError, near_match
+from streamgrad.config.conditions import parse_filter, split_comparison
+from streamgrad.errors import ConfigError, DataError, near_match
+from streamgrad.formats.reasons import SKIPPED
+from streamgrad.formats.wanted import fold
 from streamgrad.offline.avro_schema import infer_schema
 from streamgrad.offline.kinds import SHARE_THAT_MUST_FIT, Verdict, judge
 from streamgrad.offline.leaks import LeakCheck
 from streamgrad.offline.survey import Leaf, as_number, is_missing, leaves, survey
+
+if TYPE_CHECKING:
+    from streamgrad.formats.cells import Cells
 
 __all__ = ["Inferred", "infer_config", "infer_schema"]
 
@@ -20,6 +29,7 @@ _TRUTHS: dict[object, float] = {"true": 1, "yes": 1, "false": 0, "no": 0, 1: 1, 
 _POSITIVE_WORDS = {"y", "t", "yes", "true", "on", "pos", "positive", "success", "accepted", "won"}
 _NEGATIVE_WORDS = {"n", "f", "no", "false", "off", "neg", "negative"}
 _LEAK = "gives the label away"
+_DELETED = "__deleted"  # marks a delete once Debezium's envelope has been flattened
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,12 +47,17 @@ class Inferred:
 class _Target:
     label: Label
     binary: bool
-    numbers: Mapping[Any, float]  # what each usable value of the label stands for
+    labels: Mapping[int, float]  # by row, where usable
     note: str
 
 
-def infer_config(events: Sequence[Mapping[str, Any]], label: str) -> Inferred:
-    """Choose the loss, and the kind of each field.
+def infer_config(
+    events: Sequence[Mapping[str, Any]],
+    label: str,
+    filter: str | None = None,
+    id: str | None = None,
+) -> Inferred:
+    """Choose the loss, and the kind of each field. `label` may be a comparison.
 
     >>> events = [{"price": "9.5", "zip": "02139", "Sold": "no"}, {"price": "3", "Sold": "yes"}]
     >>> inferred = infer_config(events, "sold")
@@ -50,15 +65,24 @@ def infer_config(events: Sequence[Mapping[str, Any]], label: str) -> Inferred:
     ('Sold', ('price',), ('zip',))
     """
     fields = {leaf.path: leaf for leaf in leaves(survey(events))}
-    label_leaf = fields.pop(_find_label(label, list(fields)))
-    target = _read_label(label_leaf)
-    prefix = _envelope_prefix(events[0], label_leaf.path)
-    verdicts = {path: judge(leaf) for path, leaf in fields.items() if path.startswith(prefix)}
+    wanted = _name_examples(list(fields), label, filter, id)
+    if wanted.conditions:
+        events = _examples_among(events, wanted)
+        fields = {leaf.path: leaf for leaf in leaves(survey(events))}
+    label_leaf = fields.pop(_find_field(wanted.field, list(fields), "the label"))
+    target = _compare_label(events, wanted) if wanted.rule else _read_label(label_leaf, wanted)
+    # In a Debezium envelope, the rest only describes the row.
+    prefix = "after." if wanted.change_field in fields else ""
+    unused = {wanted.id, _DELETED}
+    verdicts = {
+        path: judge(leaf)
+        for path, leaf in fields.items()
+        if path.startswith(prefix) and path not in unused
+    }
     if not verdicts:
         raise DataError(f'the events have no field but the label "{label_leaf.path}"')
 
-    placed = zip(label_leaf.node.rows, label_leaf.node.values, strict=True)
-    labels = {row: target.numbers[value] for row, value in placed if value in target.numbers}
+    labels = target.labels
     check = LeakCheck(labels, target.binary)
     for path, verdict in verdicts.items():
         leaf = fields[path]
@@ -79,27 +103,82 @@ def infer_config(events: Sequence[Mapping[str, Any]], label: str) -> Inferred:
     )
 
 
-def _find_label(label: str, paths: Sequence[str]) -> str:
-    alike = [path for path in paths if path.strip().casefold() == label.strip().casefold()]
-    if alike:
-        return label if label in alike else alike[0]
-    nested = [path for path in paths if path.endswith(f".{label}")]
-    hint = f'; did you mean "{nested[-1]}"?' if nested else near_match(label, paths)
+def _name_examples(paths: list[str], label: str, filter: str | None, id: str | None) -> Label:
+    """What the user has said of the [label] table, in the data's own spellings."""
+    if not any(path.startswith("payload.") for path in paths):  # Connect's envelope is off by now
+        label = label.removeprefix("payload.")
+    is_field = fold(label) in map(fold, paths)
+    field, comparison = (label, None) if is_field else split_comparison(label)
+    if _DELETED in paths:
+        filter = " and ".join([f"{_DELETED} != true", *([filter] if filter else [])])
+    try:
+        for condition in parse_filter(filter):
+            if condition.field not in paths:
+                raise _no_field(condition.field, paths, "a filter")
+        return Label(
+            field=_find_field(field, paths, "the label"),
+            positive_if=comparison,
+            filter=filter,
+            id=id and _find_field(id, paths, "the id"),
+        )
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
+
+
+def _find_field(name: str, paths: Sequence[str], use: str) -> str:
+    if alike := [path for path in paths if fold(path) == fold(name)]:
+        return name if name in alike else alike[0]
+    raise _no_field(name, paths, use)
+
+
+def _no_field(name: str, paths: Sequence[str], use: str) -> DataError:
+    nested = [path for path in paths if path.endswith(f".{name}")]
+    hint = f'; did you mean "{nested[-1]}"?' if nested else near_match(name, paths)
     listed = f"; the fields are {_quoted(paths)}" if paths else ""
-    raise DataError(f'the data has no field "{label}" to use as the label{hint or listed}')
+    return DataError(f'the data has no field "{name}" to use as {use}{hint or listed}')
 
 
-def _envelope_prefix(event: Mapping[str, Any], label: str) -> str:
-    """Where the row lies in a Connect or Debezium envelope; the rest only describes it."""
-    prefix = ""
-    if label.startswith("payload.") and "schema" in event:
-        prefix, event = "payload.", event.get("payload") or {}
-    if label.startswith(f"{prefix}after.") and isinstance(event, Mapping) and "op" in event:
-        prefix += "after."
-    return prefix
+def _selected(events: Sequence[Mapping[str, Any]], label: Label) -> "Cells":
+    """The label's cells of the examples, judged as they will be when learning."""
+    from streamgrad.features.examples import Examples
+    from streamgrad.formats.cells import encode_json
+    from streamgrad.formats.json_events import JsonDecoder
+    from streamgrad.formats.paths import FieldTree
+
+    fields = list(dict.fromkeys([label.field, *(test.field for test in label.conditions)]))
+    cells = JsonDecoder(FieldTree(fields)).decode(encode_json(events))
+    return Examples(label, fields).select(cells)
 
 
-def _read_label(leaf: Leaf) -> _Target:
+def _examples_among(events: Sequence[Mapping[str, Any]], label: Label) -> list[Mapping[str, Any]]:
+    if examples := list(compress(events, _selected(events, label).status != SKIPPED)):
+        return examples
+    cause = f"meets the filter {label.filter}" if label.filter else "is an insert or an update"
+    raise DataError(f"none of the {len(events):,} sampled events {cause}")
+
+
+def _compare_label(events: Sequence[Mapping[str, Any]], label: Label) -> _Target:
+    _, cells, bounds, _ = _selected(events, label)
+    lasts = {
+        row: cells[end - 1] for row, (start, end) in enumerate(pairwise(bounds)) if start < end
+    }
+    labels = {row: float(cell["value"]) for row, cell in lasts.items() if cell["field"] == 0}
+    if not labels:
+        raise DataError(f'no sampled value of "{label.field}" can be compared: {label.positive_if}')
+    return _classes(label, labels)
+
+
+def _classes(label: Label, labels: Mapping[int, float], advice: str = "") -> _Target:
+    share = sum(labels.values()) / len(labels)
+    return _Target(label, True, labels, f"{share:.1%} of the sample is positive.{advice}")
+
+
+def _by_row(leaf: Leaf, numbers: Mapping[Any, float]) -> dict[int, float]:
+    placed = zip(leaf.node.rows, leaf.node.values, strict=True)
+    return {row: numbers[value] for row, value in placed if value in numbers}
+
+
+def _read_label(leaf: Leaf, label: Label) -> _Target:
     name = leaf.path
     if leaf.repeated and len(set(leaf.node.rows)) < len(leaf.node.rows):
         raise DataError(f'the label "{name}" has several values in one event; it needs just one')
@@ -131,22 +210,26 @@ def _read_label(leaf: Leaf) -> _Target:
 
     if standard and (len(pair) == 1 or (is_pair and _TRUTHS[pair[0]] != _TRUTHS[pair[1]])):
         truths = {value: _TRUTHS[meaning] for value, meaning in in_pair.items()}
-        return _Target(Label(field=name), True, truths, _balance(leaf, truths))
+        return _classes(label, _by_row(leaf, truths))
     if is_pair:
-        return _named_pair(leaf, in_pair, common=pair[0], rare=pair[1])
+        return _named_pair(leaf, label, in_pair, common=pair[0], rare=pair[1])
     if mostly_numbers and quantities:
         low, high = min(quantities.values()), max(quantities.values())
         note = f"A quantity: {low:g} to {high:g} in the sample."
-        return _Target(Label(field=name), False, quantities, note)
+        return _Target(label, False, _by_row(leaf, quantities), note)
     shown = _quoted([str(value).strip()[:20] for value in meanings])
     raise DataError(
         f'the label "{name}" has {len(classes):,} value(s) in the sample ({shown}), not two, and '
-        'is not a number; write a config that names the outcome with positive = "..." under [label]'
+        f"is not a number; name the outcome, as in --label '{name} = VALUE'"
     )
 
 
 def _named_pair(
-    leaf: Leaf, meanings: Mapping[Any, float | str], common: float | str, rare: float | str
+    leaf: Leaf,
+    label: Label,
+    meanings: Mapping[Any, float | str],
+    common: float | str,
+    rare: float | str,
 ) -> _Target:
     if isinstance(common, float) and isinstance(rare, float):
         positive: float | str = max(common, rare)
@@ -161,17 +244,10 @@ def _named_pair(
         )
         return named[0] if len(named) == 1 else named
 
-    label = Label(field=leaf.path, positive=spellings(1), negative=spellings(0))
-    note = f"{_balance(leaf, truths)} Swap the two values to predict the other outcome."
-    return _Target(label, True, truths, note)
-
-
-def _balance(leaf: Leaf, truths: Mapping[Any, float]) -> str:
-    counts = leaf.node.counts
-    share = sum(counts[value] * y for value, y in truths.items()) / sum(
-        map(counts.__getitem__, truths)
+    label = replace(label, positive=spellings(1), negative=spellings(0))
+    return _classes(
+        label, _by_row(leaf, truths), " Swap the two values to predict the other outcome."
     )
-    return f"{share:.1%} of the sample is positive."
 
 
 def _choose_features(verdicts: Mapping[str, Verdict]) -> tuple[Features, tuple[str, ...]]:

@@ -1,0 +1,129 @@
+"""Saves a range of the source topics as a recording."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+from confluent_kafka import Message
+
+from streamgrad.config import Config
+from streamgrad.errors import DataError
+from streamgrad.formats.decoding import open_registry, source_wire
+from streamgrad.formats.frames import ID_FRAME_BYTES, frame_of, header_frame, is_registry_frame
+from streamgrad.formats.framing import UnusableSchema
+from streamgrad.formats.output import replacing
+from streamgrad.formats.recording import RecordingWriter
+from streamgrad.kafka.cluster import Cluster
+from streamgrad.kafka.topics import read_ranges
+from streamgrad.offline.events import OnProgress
+from streamgrad.protocol.records import Partition
+
+log = logging.getLogger(__name__)
+
+Position = int | datetime | None  # an offset, a message's timestamp, or the partition's own end
+
+_BLOCK_BYTES = 1 << 20  # a reader holds up to two blocks of each partition
+
+
+def record(
+    config: Config, path: str, since: Position, until: Position, on_progress: OnProgress | None
+) -> int:
+    """Give the number of events saved. The range is fixed at the start."""
+    source, cluster = config.require_source(), Cluster(config.kafka_properties())
+    wire, schemas = source_wire(config), _NewSchemas(config)
+    ranges = offset_ranges(cluster, source.topics, since, until)
+    total, recorded = sum(map(len, ranges.values())), 0
+    with replacing(path) as file:
+        if not file.seekable():
+            raise DataError(f"{path} is not a regular file, which a recording needs to be")
+        writer = RecordingWriter(file, Counter(partition.topic for partition in ranges), wire)
+        for messages in read_ranges(cluster, f"{config.name}.readers", ranges):
+            for run in _runs(messages, len(source.topics) > 1):
+                _write_run(writer, run, schemas)
+            recorded += len(messages)
+            if on_progress:
+                on_progress(len(messages), recorded / total)
+        if not recorded:
+            raise DataError(f"{', '.join(source.topics)} has no events in that range")
+        writer.finish()
+    if schemas.unknown:
+        log.warning("The registry has no Avro schema for %d id(s) in the events", schemas.unknown)
+    return recorded
+
+
+def offset_ranges(
+    cluster: Cluster, topics: tuple[str, ...], since: Position, until: Position
+) -> dict[Partition, range]:
+    """What each partition holds now from `since` up to, but not including, `until`."""
+    partitions = sorted(cluster.partitions(topics))
+    firsts, ends = cluster.first_offsets(partitions), cluster.end_offsets(partitions)
+
+    def offsets(position: Position, default: Mapping[Partition, int]) -> Mapping[Partition, int]:
+        if isinstance(position, datetime):
+            return cluster.offsets_at(partitions, max(int(position.timestamp() * 1000), 0))
+        return default if position is None else dict.fromkeys(partitions, position)
+
+    starts, stops = offsets(since, firsts), offsets(until, ends)
+    return {p: range(max(starts[p], firsts[p]), min(stops[p], ends[p])) for p in partitions}
+
+
+class _NewSchemas:
+    """Looks up each schema that the events name, once."""
+
+    def __init__(self, config: Config) -> None:
+        self._registry = open_registry(config.require_source())
+        self._seen: set[bytes] = set()
+        self.unknown = 0
+
+    def named_by(self, values: list[Any], headers: list[Any]) -> dict[bytes, Any]:
+        if self._registry is None:
+            return {}
+        frames = set(map(header_frame, headers)) if any(headers) else set()
+        if frames:
+            values = [v for v, h in zip(values, headers, strict=True) if not header_frame(h)]
+        starts = {value[:ID_FRAME_BYTES] for value in values if value}
+        if any(start[0] for start in starts):  # a GUID is longer
+            starts = {value for value in values if value}
+        found = {}
+        for frame in sorted(
+            filter(is_registry_frame, {*frames, *map(frame_of, starts)} - self._seen)
+        ):
+            self._seen.add(frame)
+            with suppress(UnusableSchema):
+                if (schema := self._registry.schema_of(frame)) is not None:
+                    found[frame] = schema
+            self.unknown += frame not in found
+        return found
+
+
+def _runs(messages: list[Message], several_topics: bool) -> Iterator[list[Message]]:
+    """Stretches of one partition."""
+    keys: Any = map(Message.partition, messages)
+    start = 0
+    for _, run in groupby(
+        zip(map(Message.topic, messages), keys, strict=True) if several_topics else keys
+    ):
+        yield messages[start : (start := start + len(list(run)))]
+
+
+def _write_run(writer: RecordingWriter, run: list[Message], schemas: _NewSchemas) -> None:
+    values = list(map(Message.value, run))
+    if len(run) > 1 and sum(map(len, filter(None, values))) > _BLOCK_BYTES:
+        _write_run(writer, run[: len(run) // 2], schemas)
+        _write_run(writer, run[len(run) // 2 :], schemas)
+        return
+    headers, keys = list(map(Message.headers, run)), list(map(Message.key, run))
+    writer.write_block(
+        run[0].topic() or "",
+        run[0].partition() or 0,
+        np.fromiter(map(Message.offset, run), np.int64, len(run)),
+        np.fromiter(map(itemgetter(1), map(Message.timestamp, run)), np.int64, len(run)),
+        (headers, keys, values),
+        schemas.named_by(values, headers),
+    )
