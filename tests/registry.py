@@ -57,7 +57,10 @@ class Registry(ThreadingHTTPServer):
     def _register(self, subject, body):
         if not (schema := self._find(self.schemas.values(), body)):
             number = self._first_id + len(self.schemas)
-            schema = self.schemas[number] = body | {"id": number, "guid": str(uuid.UUID(int=number))}
+            schema = self.schemas[number] = body | {
+                "id": number,
+                "guid": str(uuid.UUID(int=number)),
+            }
         versions = self.subjects.setdefault(subject, [])
         if not self._find(versions, body):
             versions.append(schema | {"subject": subject, "version": len(versions) + 1})

@@ -80,7 +80,9 @@ def test_an_id_is_a_duplicate_exactly_within_the_window(window):
     offsets, latest, expected = np.zeros(len(ids), np.int64), {}, []
     ends = [0, 0]
     for at, (name, owner) in enumerate(zip(ids, owners.tolist(), strict=True)):
-        offsets[at] = offset = ends[owner] + random.choice([0, 0, 0, 0, 1, 3 * window * (at % 50 == 0)])
+        offsets[at] = offset = ends[owner] + random.choice(
+            [0, 0, 0, 0, 1, 3 * window * (at % 50 == 0)]
+        )
         expected.append(name is not None and offset - latest.get((owner, name), -1e9) <= window)
         latest[owner, name], ends[owner] = offset, offset + 1
     cells = JsonDecoder(FieldTree(spec.fields)).decode(encode_json({"id": name} for name in ids))
@@ -113,7 +115,9 @@ def test_init_judges_only_the_examples():
 
 def test_a_file_is_filtered_deduplicated_and_still_gets_a_prediction_a_row(tmp_path):
     data, config, model = (tmp_path / name for name in ("log.jsonl", "log.toml", "log.model"))
-    views = [row | {"id": n, "event": "view", "y": 30 * row["y"]} for n, row in enumerate(clicks(300))]
+    views = [
+        row | {"id": n, "event": "view", "y": 30 * row["y"]} for n, row in enumerate(clicks(300))
+    ]
     # The other kind of event shares the id and comes first, yet makes no view a duplicate.
     rows = [row for view in views for row in ({"id": view["id"], "event": "bid"}, view, view)]
     data.write_text("\n".join(map(json.dumps, rows)))

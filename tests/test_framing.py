@@ -18,6 +18,7 @@ from streamgrad.offline.topic_sample import read_sample
 from tests.fuzz import targets
 from tests.learning import make_config
 from tests.random_avro import decoded_cells, record, write
+
 pytest_plugins = ["tests.registry"]
 
 SALE = record(price="double", shop="string", y="int")

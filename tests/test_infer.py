@@ -6,7 +6,7 @@ from decimal import Decimal
 import fastavro
 import pytest
 
-from streamgrad.config import Files, Source, Label, parse_config
+from streamgrad.config import Files, Label, Source, parse_config
 from streamgrad.errors import ConfigError, DataError
 from streamgrad.offline.config_text import config_text
 from streamgrad.offline.infer import infer_config, infer_schema
@@ -139,7 +139,7 @@ def test_the_label_decides_the_loss(values, loss, named):
         ([{"x": 1, "clicked": ""}], "empty in every"),
         ([{"clicked": 1}], "no field but the label"),
         ([{"x": 1, "clicked": [0, 1]}], "several values"),
-        ([{"x": 1, "clicked": word} for word in WORDS], "10 value.*positive ="),
+        ([{"x": 1, "clicked": word} for word in WORDS], "10 value.*= VALUE"),
     ],
 )
 def test_an_unusable_label_is_explained(events, message):

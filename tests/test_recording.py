@@ -111,7 +111,10 @@ def test_a_range_is_given_by_offsets_or_times(pipeline, odd_messages):
 
 
 def test_a_recording_trains_and_replays_without_its_registry(pipeline, registry):
-    schemas = [record(price="double", shop="int", y="int"), record(y="long", price="double", shop="long")]
+    schemas = [
+        record(price="double", shop="int", y="int"),
+        record(y="long", price="double", shop="long"),
+    ]
     frames = [registry.add("any", schema) for schema in schemas]
     bodies = [write(schemas[n % 2], event) for n, event in enumerate(clicks(3000))]
     configure(pipeline, "a", f'registry = "{registry.url}"')
@@ -164,7 +167,9 @@ def test_partitions_merge_by_time_however_they_are_cut_into_blocks(seed):
         stamps = np.cumsum([random.choice([0, 0, 1, 5, -2]) for _ in range(count)]) + 1000
         clock = np.maximum.accumulate(stamps).tolist()
         expected += [(clock[offset], offset, number) for offset in range(count)]
-        whole = Messages.of([0] * count, [number] * count, range(count), stamps, *[[None] * count] * 3)
+        whole = Messages.of(
+            [0] * count, [number] * count, range(count), stamps, *[[None] * count] * 3
+        )
         cuts = sorted({0, count, *(random.randrange(count) for _ in range(9))})
         partitions.append(map(whole.take, map(slice, cuts, cuts[1:])))
     merged = Messages.join(in_time_order(partitions))

@@ -14,6 +14,7 @@ from streamgrad.producers.publisher import Publisher
 from tests.learning import clicks
 from tests.pipeline import streamgrad, wait_for
 from tests.random_avro import record
+
 pytest_plugins = ["tests.registry"]
 
 CLICK = record(price="double", shop="int", y="int")
@@ -121,7 +122,10 @@ def test_rejects_are_listed_and_published_again_once_with_keys_and_headers(pipel
     assert "\x1b" not in text and "offset 300" not in text
     assert [pipeline.report("rejects", "--republish")["republished"] for _ in range(2)] == [2, 0]
     again = pipeline.messages(topic)[302:]
-    assert [(message.value(), message.key()) for message in again] == [(bad[0], b"k"), (bad[1], None)]
+    assert [(message.value(), message.key()) for message in again] == [
+        (bad[0], b"k"),
+        (bad[1], None),
+    ]
     assert again[0].headers() == [("trace", b"1"), ("streamgrad.republished", b"0:300")]
     # Its id has been seen, yet it gets another try.
     assert learn(pipeline)[:3] == (300, 0, 4)

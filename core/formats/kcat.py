@@ -1,7 +1,6 @@
 """Dumps written by `kcat -J`: a JSON object for each message."""
 
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
