@@ -1,6 +1,7 @@
 """Decodes JSON objects into cells. numba checks no bounds, so every read is checked here."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -71,13 +72,17 @@ class JsonDecoder:
         self._keeps_key = all(name.startswith("payload.") for name in tree.fields)
 
     def decode(self, payloads: Payloads, headers: Headers | None = None) -> Cells:
-        cells = decode_payloads(payloads, partial(self._run, True), self._cells_per_event)
-        if _ENVELOPED not in cells.status:
+        def run_unless_enveloped(*arrays: Any) -> int:
+            data, start, lengths, *_, status = arrays
+            return 0 if _mark_envelopes(data, start, lengths, status) else self._run(*arrays)
+
+        cells = decode_payloads(payloads, run_unless_enveloped, self._cells_per_event)
+        if not (enveloped := np.flatnonzero(cells.status == _ENVELOPED).tolist()):
             return cells
         payloads = list(payloads)
-        for event in np.flatnonzero(cells.status == _ENVELOPED).tolist():
+        for event in enveloped:
             payloads[event] = unwrap(payloads[event] or b"", self._keeps_key)
-        return decode_payloads(payloads, partial(self._run, False), self._cells_per_event)
+        return decode_payloads(payloads, self._run, self._cells_per_event)
 
 
 def _edge_table(tree: FieldTree) -> Array:
@@ -285,19 +290,29 @@ def _decode_event(
 
 
 @inlined
-def _may_be_envelope(data: Array, position: int, end: int) -> bool:
-    byte, position = _skip_space(data, position, end)
-    if byte != _OPEN_OBJECT:
-        return False
-    word = load_word(data, _skip_space(data, position + 1, end)[1])
-    return bool(word == _SCHEMA or word == _PAYLOAD)
+def _frame_bytes(data: Array, position: int, length: int) -> int:
+    return ID_FRAME_BYTES if length > ID_FRAME_BYTES and data[position] == 0 else 0
+
+
+@kernel
+def _mark_envelopes(data: Array, position: int, lengths: Array, status: Array) -> bool:
+    """Mark the events whose first key is one of Connect's, and say whether there are any."""
+    found = False
+    for event in range(len(lengths)):
+        end = position + max(lengths[event], 0)
+        byte, at = _skip_space(data, position + _frame_bytes(data, position, lengths[event]), end)
+        status[event], position = reasons.OK, end
+        if byte == _OPEN_OBJECT and lengths[event] <= reasons.MAX_EVENT_BYTES:
+            word = load_word(data, _skip_space(data, at + 1, end)[1])
+            if word == _SCHEMA or word == _PAYLOAD:
+                status[event], found = _ENVELOPED, True
+    return found
 
 
 @kernel
 def _decode(
     edges: Array,
     stack: Array,
-    spots_envelopes: bool,
     data: Array,
     position: int,
     lengths: Array,
@@ -310,13 +325,13 @@ def _decode(
         end = position + max(lengths[event], 0)
         reason, count = reasons.SKIPPED if lengths[event] < 0 else reasons.TOO_LARGE, 0
         if 0 <= lengths[event] <= reasons.MAX_EVENT_BYTES:
-            is_framed = lengths[event] > ID_FRAME_BYTES and data[position] == 0
-            is_single_object = first_bytes(data, position, 2) == _SINGLE_OBJECT
-            position += ID_FRAME_BYTES * is_framed
-            if spots_envelopes and _may_be_envelope(data, position, end):
-                reason = _ENVELOPED
-            elif (is_framed and data[position] != _OPEN_OBJECT) or is_single_object:
-                reason = reasons.AVRO_FOR_JSON if lengths[event] > 2 else reasons.BAD_JSON
+            frame = _frame_bytes(data, position, lengths[event])
+            is_single_object = (
+                lengths[event] > 2 and first_bytes(data, position, 2) == _SINGLE_OBJECT
+            )
+            position += frame
+            if (frame and data[position] != _OPEN_OBJECT) or is_single_object:
+                reason = reasons.AVRO_FOR_JSON
             else:
                 reason, count = _decode_event(
                     edges, stack, data, position, end, cells, bounds[event]
