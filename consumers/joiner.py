@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from streamgrad.config import Config
 from streamgrad.config.loop import loop_topics
@@ -48,7 +48,6 @@ class Joiner:
         self._cluster = cluster
         self._session: JoinSession | None = None
         self._numbers: set[int] = set()
-        self._is_assigned = False
         self._committed_s = 0.0
         self._warned: dict[str, float] = {}
         self._levels = 0, 0.0  # outcomes held, and the most seconds overdue
@@ -65,10 +64,16 @@ class Joiner:
             raise
 
     def has_reached(self, ends: dict[int, int]) -> bool:
-        if not self._numbers:
-            return self._is_assigned
+        """Whether the group as a whole has joined the decisions before these offsets."""
         done = self._session.committed if self._session else {}
-        return all(n in done and done[n].next_decision >= ends.get(n, 0) for n in self._numbers)
+        left = [n for n, end in ends.items() if n not in done or done[n].next_decision < end]
+        if not left or self._numbers.intersection(left):
+            return not left
+        try:
+            asked = [TopicPartition(self.topic, number) for number in left]
+            return all(p.offset >= ends[p.partition] for p in self._member.committed(asked, 1))
+        except KafkaException:
+            return False
 
     def close(self) -> None:
         self._drop_session()
@@ -132,13 +137,11 @@ class Joiner:
     def _on_assign(self, consumer: Consumer, added: list[TopicPartition]) -> None:
         assign_paused(consumer, added)
         self._reassign(self._numbers | {partition.partition for partition in added})
-        self._is_assigned = True
         if added:
             log.info("Joining partitions %s", ", ".join(map(str, sorted(self._numbers))))
 
     def _on_revoke(self, _: Consumer, removed: list[TopicPartition]) -> None:
         self._reassign(self._numbers - {partition.partition for partition in removed})
-        self._is_assigned = False
 
     def _reassign(self, numbers: set[int]) -> None:
         if numbers != self._numbers:
@@ -165,7 +168,12 @@ def run_joiner(
             from streamgrad.monitoring.endpoints import serve_endpoints
 
             serve_endpoints(joiner, metrics)
-        offsets = patiently(lambda: cluster.end_offsets(cluster.partitions([joiner.topic])))
-        ends = {partition.number: offset for partition, offset in offsets.items()}
+        ends = patiently(lambda: _ends(cluster, joiner.topic)) if until_end else {}
         step_until(lambda: should_stop() or (until_end and joiner.has_reached(ends)), joiner.step)
         return joiner.counts
+
+
+def _ends(cluster: Cluster, topic: str) -> dict[int, int]:
+    """Of the partitions that hold anything."""
+    firsts = cluster.first_offsets(cluster.partitions([topic]))
+    return {p.number: end for p, end in cluster.end_offsets(firsts).items() if end > firsts[p]}
