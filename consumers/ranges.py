@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 from msgspec.structs import replace
 
 from streamgrad.config import Config
@@ -56,7 +55,4 @@ def _offsets(
 ) -> dict[Partition, int]:
     if not isinstance(position, datetime):
         return default if position is None else dict.fromkeys(ends, position)
-    found = cluster._offsets(
-        ends, OffsetSpec.for_timestamp(max(int(position.timestamp() * 1000), 0))
-    )
-    return {p: offset if offset >= 0 else ends[p] for p, offset in found.items()}
+    return cluster.offsets_at(ends, max(int(position.timestamp() * 1000), 0))
