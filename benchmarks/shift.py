@@ -1,6 +1,7 @@
 """How many events a young and an old model need to recover from the shipping simulator's shift."""
 
 import argparse
+from collections import deque
 
 import numpy as np
 
@@ -23,10 +24,17 @@ RECOVERED_NATS = (0.02, 0.005)
 
 def excess_costs(age, seed, workers):
     """The expected cost of each prediction after the shift, over that of the true chance."""
-    service, random, predictions = Shipping(seed), np.random.default_rng(seed), []
+    service, random, predictions = (
+        Shipping(seed),
+        np.random.default_rng(seed),
+        deque(maxlen=EVENTS_AFTER),
+    )
     config = parse_config(shipping_config("shipping", ""))
     rounds = Rounds(
-        config, workers, lambda cut: predictions.append(cut.scores.predictions[-EVENTS_AFTER:])
+        config,
+        workers,
+        lambda cut: None,
+        on_scores=lambda part: predictions.extend(part.predictions.tolist()),
     )
 
     def learn(count, market):
@@ -41,7 +49,7 @@ def excess_costs(age, seed, workers):
         learn(min(100_000, age - done), BEFORE_SHIFT)
     truth = learn(EVENTS_AFTER, AFTER_SHIFT)
     rounds.finish()
-    predicted = np.concatenate(predictions)[-EVENTS_AFTER:]
+    predicted = np.array(predictions)
     return truth * np.log(truth / predicted) + (1 - truth) * np.log((1 - truth) / (1 - predicted))
 
 

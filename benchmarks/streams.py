@@ -36,17 +36,16 @@ class Stream:
 
     def learn(self, rows, workers=1, merge="weighted"):
         """The model after these rows, and its progressive loss."""
-        cuts = []
+        scores = []
         rounds = Rounds(
             replace(self.config, model=replace(self.config.model, merge=merge)),
             workers,
-            cuts.append,
+            lambda cut: None,
+            on_scores=scores.append,
         )
         rounds.learn(select(self.cells, rows))
         model = Model(rounds.finish())
-        labels, predictions = np.hstack(
-            [(cut.scores.labels, cut.scores.predictions) for cut in cuts]
-        )
+        labels, predictions = np.hstack([(part.labels, part.predictions) for part in scores])
         return model, self.loss(labels, predictions)
 
     def score(self, model, rows):

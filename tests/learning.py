@@ -17,16 +17,16 @@ def make_config(label=None, model=None, **features):
 
 class Learned:
     def __init__(self, config, events, workers=1, seed=None, batch_events=1000):
-        cuts = []
-        rounds = Rounds(config, workers, cuts.append, seed)
+        cuts, scores = [], []
+        rounds = Rounds(config, workers, cuts.append, seed, scores.append)
         decoder, payloads = JsonDecoder(rounds.worker.featurizer.tree), encode_json(events)
         for start in range(0, len(payloads), batch_events):
             rounds.learn(decoder.decode(payloads[start : start + batch_events]))
         self.state = rounds.finish()
         self.model = Model(self.state)
         self.weights = self.state.weights.values
-        self.predictions = np.concatenate([cut.scores.predictions for cut in cuts])
-        self.costs = np.concatenate([cut.scores.costs for cut in cuts])
+        self.predictions = np.concatenate([part.predictions for part in scores])
+        self.costs = np.concatenate([part.costs for part in scores])
         self.rejects = [reject for cut in cuts for reject in cut.rejects]
 
 

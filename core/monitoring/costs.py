@@ -13,6 +13,8 @@ BLOCK_EVENTS = 1000
 BLOCKS_KEPT = 1000
 WINDOWS = (1000, 5000)
 RECENT = np.dtype([("partition", "<i8"), ("cost", "<f8"), ("weight", "<f8")])
+_RING_EVENTS = max(WINDOWS)
+_RING_ENTRY = np.dtype([("order", "i8"), ("cost", "f8"), ("weight", "f8")])
 
 
 class Sums(NamedTuple):
@@ -60,15 +62,30 @@ class Scores(NamedTuple):
     published_costs: Array
 
 
-def summarise(scores: Scores, partitions: int) -> Costs:
-    """What a partial carries of its learned events' costs."""
-    blocks = np.zeros((len(scores.costs) // BLOCK_EVENTS + 1, COLUMNS))
-    _sum_blocks(scores, blocks)
-    kept = np.flatnonzero(_is_recent(scores.owners, scores.status, partitions))
-    recent = np.empty(len(kept), RECENT)
-    recent["partition"] = scores.owners[kept]
-    recent["cost"], recent["weight"] = scores.costs[kept], scores.weights[kept]
-    return Costs(blocks[blocks[:, 0] > 0].tobytes(), recent.tobytes())
+class CostTally:
+    """What a partial carries of its learned events' costs, kept up as they are learned."""
+
+    def __init__(self, partitions: int) -> None:
+        self._blocks = np.zeros((8, COLUMNS))
+        self._learned = np.zeros(partitions, np.int64)
+        self._rings = np.empty((partitions, _RING_EVENTS), _RING_ENTRY)
+        self._events = 0
+
+    def add(self, scores: Scores) -> None:
+        self._events += len(scores.status)
+        if (short := self._events // BLOCK_EVENTS + 1 - len(self._blocks)) > 0:
+            self._blocks = np.vstack([self._blocks, np.zeros((short + len(self._blocks), COLUMNS))])
+        _add_scores(scores, self._blocks, self._learned, self._rings)
+
+    def as_record(self, owners: list[int]) -> Costs:
+        """Partitions are numbered by their position in `owners`, which has all that learned."""
+        rings = [self._rings[owner, : self._learned[owner]] for owner in owners]
+        latest = np.concatenate([np.empty(0, _RING_ENTRY), *rings])
+        recent = np.empty(len(latest), RECENT)
+        recent["partition"] = np.repeat(np.arange(len(rings)), list(map(len, rings)))
+        recent["cost"], recent["weight"] = latest["cost"], latest["weight"]
+        in_order = recent[np.argsort(latest["order"], kind="stable")]
+        return Costs(self._blocks[self._blocks[:, 0] > 0].tobytes(), in_order.tobytes())
 
 
 def renumbered(costs: Costs, numbers: list[int]) -> Costs:
@@ -104,9 +121,9 @@ class CostHistory:
 
     def recent(self) -> Array:
         recent = np.frombuffer(bytes(self._recent), RECENT)
-        owners = np.ascontiguousarray(recent["partition"], np.int32)
-        learned = np.zeros(len(recent), np.uint8)
-        return recent[_is_recent(owners, learned, owners.max(initial=0) + 1)]
+        owners, is_latest = recent["partition"].copy(), np.empty(len(recent), np.bool_)
+        _mark_latest(owners, np.full(owners.max(initial=0) + 1, max(WINDOWS)), is_latest)
+        return recent[is_latest]
 
     def as_record(self) -> Costs:
         return Costs(self.blocks().tobytes(), self.recent().tobytes())
@@ -119,23 +136,18 @@ def running_cost(recent: Array, window: int) -> float | None:
     return float((last["cost"] * last["weight"]).sum() / weight) if weight else None
 
 
-def _is_recent(owners: Array, status: Array, partitions: int) -> Array:
-    marks = np.empty(len(owners), np.bool_)
-    _mark_latest(owners, status, np.full(partitions, max(WINDOWS)), marks)
-    return marks
-
-
 @kernel
-def _mark_latest(owners: Array, status: Array, wanted: Array, marks: Array) -> None:
+def _mark_latest(owners: Array, wanted: Array, marks: Array) -> None:
     for event in range(len(owners) - 1, -1, -1):
-        marks[event] = status[event] == 0 and wanted[owners[event]] > 0
-        if marks[event]:
-            wanted[owners[event]] -= 1
+        marks[event] = wanted[owners[event]] > 0
+        wanted[owners[event]] -= 1
 
 
 @kernel
-def _sum_blocks(scores: Scores, blocks: Array) -> None:
+def _add_scores(scores: Scores, blocks: Array, learned_by_owner: Array, rings: Array) -> None:
     learned = 0
+    for count in learned_by_owner:
+        learned += count
     for event in range(len(scores.status)):
         if scores.status[event]:
             continue
@@ -154,4 +166,8 @@ def _sum_blocks(scores: Scores, blocks: Array) -> None:
         )
         for column in range(COLUMNS):
             blocks[learned // BLOCK_EVENTS, column] += terms[column]
+        owner = scores.owners[event]
+        entry = rings[owner, learned_by_owner[owner] % _RING_EVENTS]
+        entry["order"], entry["cost"], entry["weight"] = learned, cost, weight
+        learned_by_owner[owner] += 1
         learned += 1

@@ -12,7 +12,7 @@ from streamgrad.model.state import ModelState
 from streamgrad.protocol.ports import Batch
 from streamgrad.protocol.records import Partition
 from streamgrad.protocol.reducer import Reducer, first_commit
-from streamgrad.protocol.worker import Cut, Worker
+from streamgrad.protocol.worker import Cut, OnScores, Worker
 
 _ROWS = Partition("rows", 0)
 _TOPIC_IDS = {_ROWS.topic: ""}
@@ -31,10 +31,11 @@ class Rounds:
         workers: int,
         on_cut: Callable[[Cut], None],
         seed: ModelState | None = None,
+        on_scores: OnScores | None = None,
     ) -> None:
         founding = first_commit(Spec.of(config), _MODEL_ID, _TOPIC_IDS, {_ROWS: 0}, seed=seed)
         self.model = ModelState.founded_by(*founding)
-        self.worker = Worker(config.model, self.model)
+        self.worker = Worker(config.model, self.model, on_scores)
         self.worker.start({_ROWS: 0}, workers)
         self.events = 0
         self._reducer = Reducer(config.model)

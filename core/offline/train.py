@@ -16,7 +16,6 @@ from streamgrad.offline.events import Data
 from streamgrad.offline.passes import Passes, reordered
 from streamgrad.offline.rounds import Rounds
 from streamgrad.protocol.records import Reject
-from streamgrad.protocol.worker import Cut
 
 log = logging.getLogger(__name__)
 
@@ -33,14 +32,10 @@ def train(
 ) -> ModelState:
     """`on_predictions` gets each row's before-update prediction in order, NaN if it has none."""
     rejects = _RejectLog()
-
-    def on_cut(cut: Cut) -> None:
-        rejects.note(cut.rejects)
-        if on_predictions:
-            on_predictions(cut.scores.predictions)
+    on_scores = (lambda scores: on_predictions(scores.predictions)) if on_predictions else None
 
     seed = load_state(config.model.start_from) if config.model.start_from else None
-    rounds = Rounds(config, workers, on_cut, seed)
+    rounds = Rounds(config, workers, lambda cut: rejects.note(cut.rejects), seed, on_scores)
     slices = data.cells(rounds.model.spec, labelled=True)
     latest: deque[Cells] = deque()
     latest_events = 0

@@ -1,4 +1,4 @@
-"""What a worker has done since its last partial: offsets, counts, costs and rejects."""
+"""What a worker has done since its last partial: offsets, counts and costs."""
 
 from collections.abc import Mapping
 
@@ -6,12 +6,11 @@ import numpy as np
 
 from streamgrad.compiled import Array, kernel
 from streamgrad.formats import reasons
-from streamgrad.monitoring.costs import Scores
+from streamgrad.monitoring.costs import CostTally, Scores
 from streamgrad.protocol.ports import Batch
 from streamgrad.protocol.records import Partition, Progress, Span
 
 _NEXT_OFFSET, _LEARNED, _REJECTED, _SKIPPED, _LOST = range(5)
-_NO_SCORES = Scores(np.zeros(0, np.int32), np.zeros(0, np.uint8), *[np.zeros(0)] * 5)
 
 
 class Work:
@@ -21,7 +20,7 @@ class Work:
         self._owners = {partition: owner for owner, partition in enumerate(starts)}
         self._tallies = np.zeros((len(starts), 5), np.int64)
         self._tallies[:, _NEXT_OFFSET] = list(starts.values())
-        self._scores: list[Scores] = []
+        self.costs = CostTally(len(starts))
         self._moved = False
 
     def __bool__(self) -> bool:
@@ -29,7 +28,7 @@ class Work:
 
     def add(self, scores: Scores, offsets: Array) -> None:
         _tally(scores.owners, offsets, scores.status, self._tallies)
-        self._scores.append(scores)
+        self.costs.add(scores)
         self.events += len(offsets)
         self._moved = True
 
@@ -54,16 +53,6 @@ class Work:
             for owner, ((partition, start), tally) in enumerate(rows)
             if tally[_NEXT_OFFSET] > start
         }
-
-    def scores(self) -> Scores:
-        if len(self._scores) > 1:
-            self._scores = [Scores(*map(np.concatenate, zip(*self._scores, strict=True)))]
-        return self._scores[0] if self._scores else _NO_SCORES
-
-    def rejects_by_reason(self) -> dict[str, int]:
-        status = self.scores().status
-        counts = np.bincount(status[status > reasons.SKIPPED]).tolist()
-        return {reasons.reason_name(code): count for code, count in enumerate(counts) if count}
 
 
 @kernel

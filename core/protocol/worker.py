@@ -1,6 +1,7 @@
 """A worker's learning: events in, partials out."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from streamgrad.features.scaling import LateScaling, merge_scaling
 from streamgrad.formats import reasons
 from streamgrad.model.replica import Replica
 from streamgrad.model.state import ModelState
-from streamgrad.monitoring.costs import Scores, renumbered, summarise
+from streamgrad.monitoring.costs import Scores
 from streamgrad.protocol.ports import Batch
 from streamgrad.protocol.records import Partial, Partition, Reject
 from streamgrad.protocol.warm_up import WARM_UP_EVENTS, Piece, WarmUp
@@ -24,6 +25,8 @@ MAX_REJECT_BYTES = 900_000
 _LATE_SCALING_CHECK_EVENTS = 1000
 _MAX_UNSENT_REJECT_BYTES = 32 << 20
 
+OnScores = Callable[[Scores], None]
+
 
 class Cut(NamedTuple):
     """A partial, with its weight changes and what must be delivered before it."""
@@ -31,7 +34,6 @@ class Cut(NamedTuple):
     partial: Partial
     changes: Array
     rejects: list[Reject]
-    scores: Scores
 
 
 def events_a_partial(age: int, workers: float) -> int:
@@ -45,7 +47,10 @@ def events_a_partial(age: int, workers: float) -> int:
 class Worker:
     """The model must not change between the first `learn` and the next `cut` or `start`."""
 
-    def __init__(self, learning: Learning, model: ModelState) -> None:
+    def __init__(
+        self, learning: Learning, model: ModelState, on_scores: OnScores | None = None
+    ) -> None:
+        self._on_scores = on_scores
         self.model = model
         self.featurizer = Featurizer(model.spec)
         self.work = Work({})
@@ -119,22 +124,21 @@ class Worker:
         """Close the work as a partial, and put the replica back to the model."""
         warm_up = self._learn_warm_up(self._warm_up) if self._warm_up else None
         scaling = self._late_scaling.propose(self._scaling) if warm_up is None else warm_up
-        spans, scores = self.work.spans(), self.work.scores()
-        positions = np.cumsum([owner in spans for owner in range(len(self.work.starts))]) - 1
+        spans = self.work.spans()
         partial = Partial(
             model_id=self.model.head.model_id,
             epoch=self.model.head.epoch,
             topic_ids=topic_ids,
             spans=tuple(spans.values()),
-            rejects=self.work.rejects_by_reason(),
-            costs=renumbered(summarise(scores, len(positions)), positions.tolist()),
+            rejects=dict(Counter(reject.reason for reject in self.rejects)),
+            costs=self.work.costs.as_record(list(spans)),
             share=1.0 if warm_up is not None else 1 / self._workers,
             scaling=None if scaling is None else scaling.tobytes(),
             warm_up=warm_up is not None,
             tuning_before=self.model.head.tuning,
             tuning_after=self._replica.tuning.tobytes(),
         )
-        cut = Cut(partial, self._replica.take_changes(), self.rejects, scores)
+        cut = Cut(partial, self._replica.take_changes(), self.rejects)
         self._reset(self.work.next_offsets())
         return cut
 
@@ -186,6 +190,8 @@ class Worker:
         scored = self._replica.learn(rows, scaling)
         scores = Scores(batch.owners[start:stop], rows.status, rows.labels, rows.weights, *scored)
         self.work.add(scores, batch.offsets[start:stop])
+        if self._on_scores:
+            self._on_scores(scores)
         unlearned = np.flatnonzero(rows.status).tolist()
         self.events_learned += len(rows.status) - len(unlearned)
         partitions = list(self.work.starts) if unlearned else []
