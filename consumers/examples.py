@@ -34,6 +34,8 @@ def require_join(config: Config) -> Join:
         raise ConfigError("join.decisions, join.outcomes and source.topic must all differ")
     if join.negatives_kept < 1 and not config.label.weight:
         raise ConfigError('join.negatives_kept needs a field for weights: label.weight = "weight"')
+    if config.label.positive_if:
+        raise ConfigError("the join writes labels of its own; drop label.positive_if")
     if config.label.negatives_kept < 1:
         raise ConfigError("with a [join], use join.negatives_kept in place of label.negatives_kept")
     return join

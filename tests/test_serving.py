@@ -45,6 +45,7 @@ def server(model_path):
 
 def test_an_event_has_one_number_by_every_way_in(model, model_path, server, tmp_path):
     odd = [{"title": 'é "brio"\n📱', "query": "📱", "clicked": 0}, {"price": "NA", "clicked": 1}]
+    odd += [{"schema": None, "payload": ROWS[30]}, {"payload": 1, **ROWS[31]}]
     events = [*ROWS[:20], *odd, {"title": "brio " * 30_000, "query": "brio", "clicked": 1}]
     expected = [model.predict_one(event) for event in events]
     (path := tmp_path / "events.jsonl").write_text("\n".join(map(json.dumps, events)))

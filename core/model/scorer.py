@@ -3,6 +3,7 @@
 The kernel only chains those that decode, featurize and score a batch, so its numbers are theirs.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +17,8 @@ from streamgrad.features.layout import Scratch, Tables
 from streamgrad.features.rows import Rows
 from streamgrad.formats import reasons
 from streamgrad.formats.cells import CELL, PADDING, Cells
-from streamgrad.formats.json_events import _decode, _edge_table
+from streamgrad.formats.connect import unwrap
+from streamgrad.formats.json_events import _decode, _edge_table, _mark_envelopes
 from streamgrad.model.loss import Link, _score
 from streamgrad.model.state import ModelState
 
@@ -25,9 +27,8 @@ MAX_TOTAL_FEATURES = 10_000_000  # so that no call holds up a server for long
 CONTEXT = -1  # an `EventError`'s position, where the fault is the context's
 
 _FIRST_BYTES = 1 << 16
-_CLASH, _TOO_MUCH = 250, 251  # beside the reasons
+_CLASH, _TOO_MUCH, _ENVELOPED = 250, 251, 252  # beside the reasons
 _STATUS, _EVENT, _FIELD = range(3)  # of a fault
-_FAILED = float("nan")
 
 Json = Any  # bytes, or another buffer
 
@@ -96,12 +97,12 @@ class Scorer:
         if size > self._room:
             self._make_room(size)
         self._bytes[:size] = event
-        prediction = self._run(self._work, self._model, self._data, 1, size, False, False)
-        if prediction != prediction:
-            self._raise_fault()
-        return prediction
+        prediction = self._run(self._work, self._model, self._data, 1, size, False, True)
+        return prediction if prediction == prediction else float(self.many([event])[0])
 
-    def many(self, events: Sequence[Json], context: Json | None = None) -> Array:
+    def many(
+        self, events: Sequence[Json], context: Json | None = None, unwraps: bool = True
+    ) -> Array:
         """Each event's prediction, as if it began with the context's fields."""
         if len(events) > MAX_EVENTS:
             raise DataError(f"there are {len(events):,} events; the limit is {MAX_EVENTS:,}")
@@ -113,11 +114,13 @@ class Scorer:
         if len(joined) > self._room:
             self._make_room(len(joined))
         self._bytes[: len(joined)] = joined
-        sizes = len(parts), len(parts[0])
-        last = self._run(self._work, self._model, self._data, *sizes, context is not None, False)
-        if last != last:
-            self._raise_fault()
-        return self._work.predictions[: len(events)].copy()
+        shape = len(parts), len(parts[0]), context is not None, unwraps and context is None
+        if not math.isnan(self._run(self._work, self._model, self._data, *shape)):
+            return self._work.predictions[: len(events)].copy()
+        if self._work.fault[_STATUS] != _ENVELOPED:
+            raise self._fault()
+        keeps_key = all(name.startswith("payload.") for name in self._fields)
+        return self.many([unwrap(bytes(event), keeps_key) for event in events], unwraps=False)
 
     def _compile_and_run(self, *arguments: Any) -> float:
         """Later calls go to the compiled entry itself, which spares typing every argument."""
@@ -129,17 +132,17 @@ class Scorer:
         self._room, self._data = size, np.zeros(size + len(PADDING), np.uint8)
         self._bytes = self._data.data
 
-    def _raise_fault(self) -> None:
+    def _fault(self) -> DataError:
         status, position, number = self._work.fault.tolist()
         field = self._fields[number]
         if status == _TOO_MUCH:
-            raise DataError(f"the events give over {MAX_TOTAL_FEATURES:,} features; send fewer")
+            return DataError(f"the events give over {MAX_TOTAL_FEATURES:,} features; send fewer")
         if status == _CLASH:
-            raise EventError(position, f'"{field}" is in the context too; keep one', field)
+            return EventError(position, f'"{field}" is in the context too; keep one', field)
         if status == reasons.OK:
-            raise EventError(position, "a linear field is too large to score", None)
+            return EventError(position, "a linear field is too large to score", None)
         cause = reasons.reason_text(status, field)
-        raise EventError(position, cause, field if f'"{field}"' in cause else None)
+        return EventError(position, cause, field if f'"{field}"' in cause else None)
 
 
 @inlined
@@ -162,7 +165,7 @@ def _clashing_field(work: _Work, shared: int) -> int:
 @inlined
 def _fail(work: _Work, status: int, event: int, field: int) -> float:
     work.fault[_STATUS], work.fault[_EVENT], work.fault[_FIELD] = status, event, field
-    return _FAILED
+    return math.nan
 
 
 @kernel
@@ -173,19 +176,21 @@ def _score_events(
     count: int,
     first_length: int,
     has_context: bool,
-    labelled: bool,
+    spots_envelopes: bool,
 ) -> float:
     """Fill `predictions` and give the last, or fill `fault` and give NaN."""
     weights, link, scaling = model
     lengths, bounds, status, rows = work.lengths, work.bounds, work.status, work.rows
     # Plain constants would have numba compile each callee again, for those values.
-    zero, one = signed(0), signed(1)
+    zero, one, labelled = signed(0), signed(1), count < 0
     position, shared, features = zero, zero, zero
     lengths[0] = first_length
     for part in range(count):
         event = part - signed(has_context)
         # The context's cells stay in front, and each event's own overwrite the last one's.
         length, own = lengths[part : part + 1], work.cells[shared:]
+        if spots_envelopes and _mark_envelopes(data, position, length, status):
+            return _fail(work, signed(_ENVELOPED), event, zero)
         _decode(work.edges, work.stack, data, position, length, own, bounds, status)
         position += lengths[part]
         bounds[1] += shared
