@@ -12,7 +12,9 @@ def compile_kernels() -> None:
     from streamgrad.api import Model
     from streamgrad.config import parse_config
     from streamgrad.consumers.events import source_decoder
+    from streamgrad.features.featurize import Featurizer
     from streamgrad.formats.batches import FileBatch
+    from streamgrad.model.scorer import Scorer
     from streamgrad.model.state import ModelState
     from streamgrad.monitoring.missing import count_missing
     from streamgrad.offline.rounds import Rounds
@@ -31,6 +33,9 @@ def compile_kernels() -> None:
             rounds.learn(cells)
         model = ModelState.from_snapshot(*rounds.finish().snapshot())
         Model(model).predict(table.to_pylist())
+        scorer = Scorer(Featurizer(model.spec))
+        scorer.use(model)
+        scorer.one(b"{}")
         count_missing(model.spec, cells)
     click.echo("The kernels are compiled.")
 

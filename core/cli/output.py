@@ -51,10 +51,7 @@ def status_text(status: dict[str, Any]) -> str:
 
 def held_text(status: dict[str, Any]) -> str:
     """Only a pipeline, which has partitions, has servers to hold."""
-    if not (status.get("held_reason") and status["lag_by_partition"]):
-        return ""
-    reason = status["held_reason"].replace("_", " ")
-    return f"Servers and `export` stay on version {status['good_version']:,}: the {reason}."
+    return (status.get("held_advice") or "") if status["lag_by_partition"] else ""
 
 
 def number_lines(numbers: Array) -> bytes:

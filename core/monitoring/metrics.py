@@ -11,9 +11,8 @@ from streamgrad.monitoring.families import counter, gauge
 from streamgrad.monitoring.quality import calibration_error, ratio, recent_sums
 from streamgrad.monitoring.status import OUTCOMES
 from streamgrad.monitoring.verdict import STATES, judge_curve
+from streamgrad.protocol.guard import HELD_REASONS
 from streamgrad.protocol.records import Head, Partition
-
-HELD_REASONS = ("cost_diverged", "labels_collapsed")
 
 
 def model_metrics(

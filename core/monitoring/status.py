@@ -6,6 +6,7 @@ from typing import Any
 from streamgrad.model.state import ModelState
 from streamgrad.monitoring.costs import WINDOWS, Sums, running_cost
 from streamgrad.monitoring.verdict import judge_curve
+from streamgrad.protocol.guard import explain_hold
 from streamgrad.protocol.records import Partition
 
 OUTCOMES = ("learned", "rejected", "skipped", "lost")
@@ -42,4 +43,5 @@ def status_of(
         "version": model.head.version,
         "good_version": model.head.good_version,
         "held_reason": model.head.held_reason,
+        "held_advice": explain_hold(model.head) if model.head.held_reason else None,
     }
