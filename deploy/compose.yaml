@@ -84,6 +84,19 @@ services:
     deploy:
       replicas: 2
 
+  server:
+    <<: *streamgrad
+    command: serve -c /etc/streamgrad/pipeline.toml --host 0.0.0.0 --port 9464
+    healthcheck: *ready
+    ports: ["127.0.0.1:8000:9464"]
+
+  # For a config that has a [join] table: docker compose --profile join up
+  join:
+    <<: *streamgrad
+    command: join -c /etc/streamgrad/pipeline.toml --metrics-host 0.0.0.0 --metrics-port 9464
+    healthcheck: *ready
+    profiles: [join]
+
   prometheus:
     image: prom/prometheus:v3.5.0
     ports: ["127.0.0.1:9090:9090"]

@@ -5,6 +5,9 @@ resources:
   - kubernetes/reducer.yaml
   - kubernetes/worker.yaml
   - kubernetes/autoscaling.yaml # needs KEDA
+  - kubernetes/server.yaml
+  - kubernetes/service.yaml
+  # - kubernetes/join.yaml # for a config that has a [join] table
 patches:
   - path: kubernetes/common.yaml
     target:
