@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from streamgrad.config import Config
 from streamgrad.consumers.events import source_decoder
 from streamgrad.errors import DataError
+from streamgrad.features.repeats import Repeats
 from streamgrad.features.spec import Spec
 from streamgrad.formats.batches import Encoded, FileBatch
 from streamgrad.kafka.cluster import Cluster
@@ -36,12 +37,14 @@ def topic_data(config: Config, bounds: Bounds, on_progress: OnProgress | None) -
             decoder, done = source_decoder(replace(config, features=spec.features)), 0
             for partition, span in ranges.items():
                 name, row = f"{partition} from offset {span.start:,}", 0
+                repeats = Repeats(spec) if labelled and spec.label.id else None
                 batches = read_ranges(cluster, f"{config.name}.readers", {partition: span})
                 for messages in read_ahead(batches) if span else ():
                     cells = decoder.decode(
                         [message.value() for message in messages],
                         lambda event, messages=messages: messages[event].headers(),  # type: ignore[misc]
                     )
+                    cells = repeats.skip_next(cells) if repeats else cells
                     yield FileCells(cells, FileBatch(Encoded((), "json"), name, row), 0)
                     row, done = row + len(messages), done + len(messages)
                     if self.on_progress:

@@ -211,3 +211,8 @@ def test_a_range_of_a_topic_is_fitted_as_the_same_rows_in_a_file_are(run, pipeli
     tuned = pipeline.report("tune", "--from-topic", "--solver=exact", "--time-field=at")
     expected = run("tune", RIDGE, events, "--solver=exact", "--split=time")
     assert tuned["test"]["rmse"] == pytest.approx(expected["test"]["rmse"])
+
+    pipeline.publish(encode_json(events[:7]))
+    pipeline.edit('label.field = "y"', 'label = { field = "y", id = "at" }')
+    status = pipeline.report(*train)
+    assert (status["learned"], status["skipped"]) == (300, 7)
