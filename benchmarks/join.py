@@ -7,7 +7,7 @@ import secrets
 import subprocess
 import tempfile
 import time
-from collections import defaultdict, deque
+from collections import defaultdict
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -29,14 +29,14 @@ def scratch_broker(address):
 
 
 def plain_join(rig, decisions, outcomes):
-    """One message at a time, with no transactions and no recovery."""
+    """One message at a time, with no transactions and no recovery. Gives the count of positives."""
     consumer = Consumer(
         {"bootstrap.servers": rig.broker, "group.id": "plain", "fetch.queue.backoff.ms": 5}
     )
     producer = Producer({"bootstrap.servers": rig.broker})
     topics = [f"{rig.name}.decisions", f"{rig.name}.outcomes"]
     consumer.assign([TopicPartition(*p, 0) for p in rig.cluster.partitions(topics)])
-    waiting, clicks = deque(), defaultdict(list)
+    waiting, clicks, positives = [], defaultdict(list), 0
     for _ in range(decisions + outcomes):
         message = consumer.poll()
         record, time_ms = json.loads(message.value()), message.timestamp()[1]
@@ -46,6 +46,7 @@ def plain_join(rig, decisions, outcomes):
             clicks[record["id"]].append((time_ms, record["position"]))
     for time_ms, record in waiting:
         clicked = {at for when, at in clicks[record["id"]] if abs(when - time_ms) <= WINDOW_MS}
+        positives += len(clicked)
         for at, event in enumerate(record["events"], 1):
             example = json.dumps(event | {"clicked": int(at in clicked)})
             while len(producer) > 90_000:
@@ -54,6 +55,7 @@ def plain_join(rig, decisions, outcomes):
             producer.poll(0)
     producer.flush()
     consumer.close()
+    return positives
 
 
 def measure_speed(rig, count, results):
@@ -64,12 +66,13 @@ def measure_speed(rig, count, results):
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     done = subprocess.run(rig.command("--until-end", "--json"), check=True, capture_output=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    if json.loads(done.stdout)["joined"] != count:
-        raise SystemExit(f"the join left decisions out: {done.stdout}")
     ours_s = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
     began_s = time.process_time()
-    plain_join(rig, len(decisions), len(outcomes))
+    positives = plain_join(rig, len(decisions), len(outcomes))
     plain_s = time.process_time() - began_s
+    counts = json.loads(done.stdout)
+    if (counts["joined"], counts["positive"]) != (count, positives):
+        raise SystemExit(f"the joins disagree: {counts}, against {positives} positives")
     print(
         f"{count:,} decisions of {results}: {count / ours_s:,.0f} a CPU-second with start-up "
         f"({count * results / ours_s:,.0f} examples); plain Python {count / plain_s:,.0f}; "

@@ -66,6 +66,8 @@ class WindowJoin:
         self._used: set[int] = set()
         self._last_times: deque[int] = deque(maxlen=_CLOCK_SAMPLE)
         self._clock_ms = -math.inf
+        # Outcomes up to then may have matched decisions that were released before a restart.
+        self._replayed_ms = math.inf if start.next_decision else -math.inf
 
     def checkpoint(self) -> Checkpoint:
         first_outcome = self.held[0][0] if self.held else self.outcomes.first_offset
@@ -86,6 +88,8 @@ class WindowJoin:
         keys: list[bytes] = []
         examples: list[bytes] = []
         queue, waiting, window = self.decisions.queue, len(self.decisions.queue), self._window_ms
+        if queue and self._replayed_ms == math.inf:
+            self._replayed_ms = queue[0][1] + window
         label, by_key = self._labeller.examples, self._by_key
         closed_before, forgotten_ms, dropped = -math.inf, 0, 0
         while queue:
@@ -150,6 +154,6 @@ class WindowJoin:
                 del self._by_key[key]
             if offset in self._used:
                 self._used.remove(offset)
-            else:
+            elif time_ms > self._replayed_ms:
                 self._counts["unmatched"] += 1
             self._forgotten_ms = max(self._forgotten_ms or 0, time_ms)

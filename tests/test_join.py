@@ -69,6 +69,13 @@ def test_no_order_of_reading_or_restart_changes_the_examples(seed):
     assert most_held < len(logs[1]) / 2
 
 
+def test_a_restart_does_not_count_used_outcomes_as_unmatched():
+    records = numbered([(START_MS + 100 * n, str(n), "{}") for n in range(1000)])
+    (first := Partition(records, records)).read(decisions=500)
+    (second := Partition(records, records, first.join.checkpoint())).read()
+    assert (second.counts["matched"], second.counts["unmatched"]) == (500, 0)
+
+
 def test_a_positive_waits_for_its_window_as_a_negative_does():
     decisions = numbered([(START_MS, "a", "{}"), (START_MS, "b", '{"x": 1} ')])
     partition = Partition(decisions, numbered([(START_MS + 1, "a", "")]))
