@@ -120,15 +120,16 @@ class JoinRig:
                 joiners[victim][0].kill()
                 joiners[victim][0].wait()
                 joiners[victim] = self._start(2 + kill)
-        finally:
+            while self._has_open_transaction():
+                time.sleep(0.1)
             is_over.set()
             feeder.join()
+            subprocess.run(self.command("--until-end"), check=True, capture_output=True)
+        finally:
+            is_over.set()
             for process, _ in joiners:
                 process.kill()
                 process.wait()
-        subprocess.run(self.command("--until-end"), check=True, capture_output=True)
-        while self._has_open_transaction():
-            time.sleep(0.2)
 
     def _start(self, number):
         log_path = self.folder / f"joiner{number}.log"
