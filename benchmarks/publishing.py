@@ -2,6 +2,7 @@
 
 import argparse
 import marshal
+import os
 import secrets
 import sys
 import tempfile
@@ -41,27 +42,31 @@ def benchmark(rows, repeats, broker, folder):
         delete(topic)
         return usage
 
-    def bare(module, *arguments):
-        return measure(sys.executable, "-m", f"benchmarks.{module}", *arguments, rows)
+    def bare(*arguments):
+        return measure(sys.executable, "-m", "benchmarks.bare_clients", *arguments, rows)
 
     ours(name, "produce", table)
     ours(name, "record", "-o", recording)
     usages = compare(
         {
-            "a bare producer": lambda: into_new_topic(lambda t: bare("bare_producer", broker, t, ready)),
+            "a bare producer": lambda: into_new_topic(lambda t: bare("produce", broker, t, ready)),
             "`produce`, from CSV": lambda: into_new_topic(lambda t: ours(t, "produce", table)),
             "`replay`": lambda: into_new_topic(lambda t: ours(t, "replay", recording)),
-            "a bare consumer": lambda: bare("consumers", "read-only", config(name)),
+            "a bare consumer": lambda: bare("consume", config(name), os.devnull),
+            "a bare consumer that saves": lambda: bare(
+                "consume", config(name), folder / "payloads"
+            ),
             "`record`": lambda: ours(name, "record", "-o", recording),
         },
         repeats,
     )
     delete(name)
-    print_header(f"{rows:,} events", "CPU s", "wall s", "peak MB", "rate, by CPU", "by wall time")
+    print_header(f"{rows:,} events", "CPU s", "wall s", "rate, by CPU", "by wall time")
     for contender, usage in usages.items():
-        peer = usages["a bare consumer" if contender in ("a bare consumer", "`record`") else "a bare producer"]
+        is_reader = "consumer" in contender or "record" in contender
+        peer = usages["a bare consumer that saves" if is_reader else "a bare producer"]
         ratios = f"{peer.cpu_s / usage.cpu_s:.2f}x", f"{peer.wall_s / usage.wall_s:.2f}x"
-        print_row(contender, *figures(usage), *ratios)
+        print_row(contender, *figures(usage)[:2], *ratios)
 
 
 def main():

@@ -2,10 +2,9 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
-from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
@@ -20,15 +19,13 @@ from streamgrad.formats.framing import UnusableSchema
 from streamgrad.formats.output import replacing
 from streamgrad.formats.recording import RecordingWriter
 from streamgrad.kafka.cluster import Cluster
-from streamgrad.kafka.topics import read_ranges
+from streamgrad.kafka.runs import read_runs
 from streamgrad.offline.events import OnProgress
 from streamgrad.protocol.records import Partition
 
 log = logging.getLogger(__name__)
 
 Position = int | datetime | None  # an offset, a message's timestamp, or the partition's own end
-
-_BLOCK_BYTES = 1 << 20  # a reader holds up to two blocks of each partition
 
 
 def record(
@@ -43,9 +40,8 @@ def record(
         if not file.seekable():
             raise DataError(f"{path} is not a regular file, which a recording needs to be")
         writer = RecordingWriter(file, Counter(partition.topic for partition in ranges), wire)
-        for messages in read_ranges(cluster, f"{config.name}.readers", ranges):
-            for run in _runs(messages, len(source.topics) > 1):
-                _write_run(writer, run, schemas)
+        for messages in read_runs(cluster, f"{config.name}.readers", ranges):
+            _write_run(writer, messages, schemas)
             recorded += len(messages)
             if on_progress:
                 on_progress(len(messages), recorded / total)
@@ -102,28 +98,14 @@ class _NewSchemas:
         return found
 
 
-def _runs(messages: list[Message], several_topics: bool) -> Iterator[list[Message]]:
-    """Stretches of one partition."""
-    keys: Any = map(Message.partition, messages)
-    start = 0
-    for _, run in groupby(
-        zip(map(Message.topic, messages), keys, strict=True) if several_topics else keys
-    ):
-        yield messages[start : (start := start + len(list(run)))]
-
-
 def _write_run(writer: RecordingWriter, run: list[Message], schemas: _NewSchemas) -> None:
-    values = list(map(Message.value, run))
-    if len(run) > 1 and sum(map(len, filter(None, values))) > _BLOCK_BYTES:
-        _write_run(writer, run[: len(run) // 2], schemas)
-        _write_run(writer, run[len(run) // 2 :], schemas)
-        return
+    first: Any = run[0]
+    offsets = first.offset() + np.arange(len(run))
+    if offsets[-1] != run[-1].offset():
+        offsets = np.fromiter(map(Message.offset, run), np.int64, len(run))
+    timestamps = np.fromiter(map(itemgetter(1), map(Message.timestamp, run)), np.int64, len(run))
     headers, keys = list(map(Message.headers, run)), list(map(Message.key, run))
-    writer.write_block(
-        run[0].topic() or "",
-        run[0].partition() or 0,
-        np.fromiter(map(Message.offset, run), np.int64, len(run)),
-        np.fromiter(map(itemgetter(1), map(Message.timestamp, run)), np.int64, len(run)),
-        (headers, keys, values),
-        schemas.named_by(values, headers),
-    )
+    values = list(map(Message.value, run))
+    new_schemas = schemas.named_by(values, headers)
+    place = first.topic(), first.partition()
+    writer.write_block(*place, offsets, timestamps, (headers, keys, values), new_schemas)

@@ -4,14 +4,19 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numba.core import types
 
 from streamgrad.compiled import (
     Array,
+    address_of,
     bits_of_float,
     float_from_bits,
     inlined,
+    intrinsic,
     kernel,
+    load_word,
     signed,
+    unsigned,
 )
 from streamgrad.features.values import MISSING, read_quantity
 from streamgrad.formats.avro import put_long
@@ -52,12 +57,12 @@ class RowEncoder:
         if any(pa.types.is_nested(kind) for kind in table.schema.types):
             return [None] * len(table)
         payloads: list[bytes | None] = []
+        output = np.empty(0, np.uint8)
         for cells in decode_columns(table, self._tree):
-            count, text_bytes = (
-                len(cells.status),
-                int(cells.cells["length"][: cells.bounds[-1]].sum()),
-            )
-            output = np.empty(text_bytes + count * len(self._plan) * _MOST_BYTES_A_FIELD, np.uint8)
+            count = len(cells.status)
+            # Every slice shares the table's buffer, and holds at most all of its text.
+            room = len(cells.data) + count * len(self._plan) * _MOST_BYTES_A_FIELD
+            output = output if len(output) >= room else np.empty(room, np.uint8)
             spans = np.empty((2, count), np.int64)
             size = _encode(self._plan, cells, np.empty(len(self._plan), np.int64), output, spans)
             encoded = output[:size].tobytes()
@@ -92,6 +97,49 @@ def _choose(branches: Array, data: Array, cell: Any) -> tuple[int, int]:
     return _STRING if cell["length"] or branches[_NULL] == _ABSENT else _NULL, cell["value"]
 
 
+@intrinsic
+def _store_word(_: Any, data: Any, position: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = address_of(context, builder, signature.args[0], *arguments[:2])
+        builder.store(arguments[2], builder.bitcast(address, arguments[2].type.as_pointer()), 1)
+
+    return types.void(data, types.int64, types.int64), emit
+
+
+@inlined
+def _put_text(output: Array, position: int, data: Array, start: int, length: int) -> int:
+    """Copies whole words, for which both buffers have room to spare."""
+    position = put_long(output, position, length)
+    for done in range(0, length, 8):
+        _store_word(output, position + done, load_word(data, start + done))
+    return position + length
+
+
+@inlined
+def _put_field(output: Array, position: int, branches: Any, data: Array, cell: Any) -> int:
+    """Give the position after the value, or -1 if it does not fit the field."""
+    chosen, value = _choose(branches, data, cell)
+    if chosen == _ABSENT:
+        return -1
+    position = _put_branch(output, position, branches[unsigned(chosen)])
+    if position < 0 or chosen == _NULL:
+        return position
+    if chosen == _STRING:
+        return _put_text(output, position, data, value, signed(cell["length"]))
+    if chosen == _LONG:
+        return put_long(output, position, value)
+    _store_word(output, position, value)
+    return position + (8 if chosen == _DOUBLE else 1)
+
+
+@inlined
+def _put_branch(output: Array, position: int, branch: int) -> int:
+    if branch >= 0:
+        output[unsigned(position)] = 2 * branch
+        return position + 1
+    return position if branch == _ALONE else -1
+
+
 @kernel
 def _encode(plan: Array, cells: Cells, cell_of_field: Array, output: Array, spans: Array) -> int:
     position = 0
@@ -99,26 +147,16 @@ def _encode(plan: Array, cells: Cells, cell_of_field: Array, output: Array, span
         for field in range(len(plan)):
             cell_of_field[field] = -1
         for at in range(cells.bounds[event], cells.bounds[event + 1]):
-            cell_of_field[cells.cells[at]["field"]] = at
-        spans[0, event], fits = position, True
+            cell_of_field[unsigned(cells.cells[unsigned(at)]["field"])] = at
+        end = position
         for field in range(len(plan)):
             at, branches = cell_of_field[field], plan[field]
-            chosen, value = (_NULL, 0) if at < 0 else _choose(branches, cells.data, cells.cells[at])
-            if chosen == _ABSENT or branches[chosen] == _ABSENT:
-                fits = False
+            if at < 0:
+                end = _put_branch(output, end, branches[_NULL])
+            else:
+                end = _put_field(output, end, branches, cells.data, cells.cells[unsigned(at)])
+            if end < 0:
                 break
-            if branches[chosen] != _ALONE:
-                position = put_long(output, position, branches[chosen])
-            if chosen == _LONG:
-                position = put_long(output, position, value)
-            elif chosen == _STRING:
-                position = put_long(output, position, signed(cells.cells[at]["length"]))
-                for source in range(value, value + cells.cells[at]["length"]):
-                    output[position] = cells.data[source]
-                    position += 1
-            elif chosen != _NULL:
-                for byte in range(8 if chosen == _DOUBLE else 1):
-                    output[position] = (value >> 8 * byte) & 0xFF
-                    position += 1
-        spans[1, event] = position if fits else -1
+        spans[0, event], spans[1, event] = position, end
+        position = max(end, position)
     return position

@@ -1,9 +1,9 @@
 """The one way in which events are published."""
 
-import itertools
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 from streamgrad.config import Config
@@ -55,7 +55,7 @@ class Publisher:
             )
         self.published = 0
         self._writer = Writer(cluster, self.topic, **_THROUGHPUT)
-        self._turns = itertools.cycle(range(self.partitions))
+        self._dealt = 0
         self._pace: _Pace = paced_with._pace if paced_with else _Pace(rate)
 
     def events_a_step(self, events: int) -> int:
@@ -75,8 +75,9 @@ class Publisher:
         timestamps: Sequence[int] | None = None,
         headers: Sequence[Any] | None = None,
     ) -> None:
-        if partitions is None and keys is not None:
-            partitions = [next(self._turns) if key is None else ANY_PARTITION for key in keys]
+        if partitions is None and (keys, timestamps, headers) != (None, None, None):
+            keys = keys or [None] * len(payloads)
+            partitions = [self._next_turn() if key is None else ANY_PARTITION for key in keys]
         given = {
             "keys": keys,
             "partitions": partitions,
@@ -88,8 +89,22 @@ class Publisher:
             part = payloads[start : start + step]
             columns: Any = {n: c[start : start + step] for n, c in given.items() if c is not None}
             self._pace.wait_for(len(part))
-            self._writer.send(part, **{"partitions": self._turns} | columns)
+            if columns:
+                self._writer.send(part, **columns)
+            else:
+                self._deal(part)
             self.published += len(part)
+
+    def _deal(self, payloads: Payloads) -> None:
+        """Each partition's share in one go, which the client batches with less work."""
+        for first in range(min(self.partitions, len(payloads))):
+            partition = (self._dealt + first) % self.partitions
+            self._writer.send(payloads[first :: self.partitions], partitions=repeat(partition))
+        self._dealt += len(payloads)
+
+    def _next_turn(self) -> int:
+        self._dealt += 1
+        return (self._dealt - 1) % self.partitions
 
     def confirm(self) -> None:
         self._writer.confirm()

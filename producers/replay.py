@@ -66,10 +66,13 @@ class _Target:
     ) -> None:
         self.publisher = publisher
         self._keeps_partitions = partitions == publisher.partitions
+        self._is_flat_out = not (how.rate or how.speed)
         self._keeps_timestamps = how.keeps_timestamps
         self._new_frames = _new_frames(config, dump, publisher.topic)
 
     def publish(self, messages: Messages) -> None:
+        if self._keeps_partitions and self._is_flat_out:  # the client batches these with less work
+            messages = messages.take(np.argsort(messages.partitions, kind="stable"))
         values, headers = messages.values.tolist(), messages.headers.tolist()
         if self._new_frames:
             self._reframe(values, headers)

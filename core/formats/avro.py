@@ -122,9 +122,9 @@ def read_long(data: Array, position: int) -> tuple[int, int]:
 def put_long(output: Array, position: int, number: int) -> int:
     raw = (number << 1) ^ (number >> 63)
     while raw & ~0x7F:
-        output[position] = raw & 0x7F | 0x80
+        output[unsigned(position)] = raw & 0x7F | 0x80
         raw, position = shift_right(raw, 7), position + 1
-    output[position] = raw
+    output[unsigned(position)] = raw
     return position + 1
 
 

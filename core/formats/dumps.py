@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from streamgrad.errors import DataError
 from streamgrad.formats.batches import Encoded
-from streamgrad.formats.frames import JSON, Wire, with_frame
+from streamgrad.formats.frames import JSON, Wire, with_frames
 from streamgrad.formats.kcat import read_kcat
 from streamgrad.formats.messages import Messages
 from streamgrad.formats.recording import Recording
@@ -45,5 +45,5 @@ def read_dump(stream: Stream) -> Iterator[tuple[Encoded, float | None]]:
         for messages in dump.messages:
             payloads, done = messages.values.tolist(), done + messages.size
             if wire.framing == "confluent" and any(messages.headers):
-                payloads = list(map(with_frame, payloads, messages.headers))
+                payloads = with_frames(payloads, messages.headers.tolist())
             yield Encoded(payloads, *wire), done / dump.events if dump.events else None

@@ -1,6 +1,6 @@
 """Frames: the bytes before an event's body that name the schema it was written with."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from streamgrad.config.events import Framing
@@ -60,6 +60,13 @@ def header_frame(headers: Any) -> bytes:
     return BARE
 
 
-def with_frame(payload: bytes | None, headers: Any) -> bytes | None:
-    """The event with the frame from its headers, if they have one, put in front."""
+def with_frames(payloads: Sequence[bytes | None], headers: list[Any]) -> list[bytes | None]:
+    """The events, each with the frame from its headers in front, if they have one."""
+    if headers and headers.count(headers[0]) == len(headers):  # as is usual, and much quicker
+        frame = header_frame(headers[0])
+        return [None if payload is None else frame + payload for payload in payloads]
+    return list(map(_with_frame, payloads, headers))
+
+
+def _with_frame(payload: bytes | None, headers: Any) -> bytes | None:
     return header_frame(headers) + payload if headers and payload is not None else payload

@@ -25,7 +25,7 @@ from streamgrad.formats.frames import (
     header_frame,
     id_frame,
     is_registry_frame,
-    with_frame,
+    with_frames,
 )
 from streamgrad.formats.paths import FieldTree
 
@@ -80,7 +80,7 @@ class FramedDecoder:
 
     def decode(self, payloads: Payloads, headers: Headers | None = None) -> Cells:
         if headers and self._reads_headers:
-            payloads = list(map(with_frame, payloads, map(headers, range(len(payloads)))))
+            payloads = with_frames(payloads, list(map(headers, range(len(payloads)))))
         cells = self._avro.decode(payloads)
         if not (failed := _failed(cells)):
             return cells

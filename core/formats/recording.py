@@ -37,6 +37,7 @@ _HEAD = fastavro.parse_schema({"type": "record", "name": "Head", "fields": _SCHE
 _HEADERS = fastavro.parse_schema(_SCHEMA["fields"][5]["type"])
 _FIELDS = ("offset", "timestamp", "key", "value", "headers.name", "headers.value")
 _OFFSET, _TIMESTAMP, _KEY, _VALUE, _HEADER_NAME, _HEADER_VALUE = range(len(_FIELDS))
+_BLOCK_BYTES = 2 << 20  # a reader holds up to two blocks of each partition
 _MOST_BYTES_OF_NUMBERS = 48  # in one event
 
 
@@ -78,18 +79,22 @@ class RecordingWriter:
         new_schemas: Mapping[bytes, Any],
     ) -> None:
         """`columns` are the headers, keys and values of consecutive messages of a partition."""
-        count, (headers, keys, values) = len(offsets), columns
-        texts = {frame.hex(): json.dumps(schema) for frame, schema in new_schemas.items()}
-        first_head, head = (
-            _avro(_HEAD, {"topic": topic, "partition": partition, "schemas": some})
-            for some in (texts, {})
-        )
+        (headers, keys, values), count = columns, len(offsets)
         if any(headers):
             headers = [_encode_headers(tuple(listed)) if listed else None for listed in headers]
         lengths, joined = np.empty((3, count), np.int64), []
         for row, column in zip(lengths, (headers, keys, values), strict=True):
             row[:], chunk = _lengths_and_bytes(column)
             joined.append(np.frombuffer(chunk, np.uint8))
+        if count > 1 and sum(map(len, joined)) > _BLOCK_BYTES:
+            for half, new in ((slice(count // 2), new_schemas), (slice(count // 2, None), {})):
+                halves: Any = [column[half] for column in columns]
+                self.write_block(topic, partition, offsets[half], timestamps[half], halves, new)
+            return
+        first_head = head = _encode_head(topic, partition, ())
+        if new_schemas:
+            texts = tuple((frame.hex(), json.dumps(new)) for frame, new in new_schemas.items())
+            first_head = _encode_head(topic, partition, texts)
         room = sum(map(len, joined)) + count * (len(head) + _MOST_BYTES_OF_NUMBERS)
         output = np.empty(room, np.uint8)
         arrays = [np.frombuffer(head, np.uint8), offsets, timestamps, lengths, *joined, output]
@@ -203,6 +208,11 @@ def _avro(schema: Any, value: Any) -> bytes:
 
 def _read(file: BinaryIO, schema: Any) -> Any:
     return fastavro.schemaless_reader(file, schema)
+
+
+@lru_cache(maxsize=1024)
+def _encode_head(topic: str, partition: int, texts: tuple[tuple[str, str], ...]) -> bytes:
+    return _avro(_HEAD, {"topic": topic, "partition": partition, "schemas": dict(texts)})
 
 
 @lru_cache(maxsize=64)

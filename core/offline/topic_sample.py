@@ -16,7 +16,7 @@ from streamgrad.formats.frames import (
     Wire,
     frame_of,
     is_registry_frame,
-    with_frame,
+    with_frames,
 )
 from streamgrad.formats.framing import UnusableSchema, python_values
 
@@ -31,7 +31,9 @@ def read_sample(
     `given` has the topics, and whatever registry and schema the user has named.
     """
     name, values = ", ".join(given.topics), [value for value, _ in messages if value]
-    framed = [with_frame(value, headers) or b"" for value, headers in messages if value]
+    framed = list(
+        filter(None, with_frames(values, [headers for value, headers in messages if value]))
+    )
     if not values:
         raise DataError(f"{name} has no events to sample; publish some, or give a file as DATA")
     frames = Counter(map(frame_of, framed))

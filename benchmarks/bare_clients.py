@@ -1,14 +1,18 @@
-"""A bare client loop over ready bytes: `BROKER TOPIC PAYLOADS EVENTS`."""
+"""Bare client loops over ready bytes, for `benchmarks.publishing` to compare with."""
 
+import gc
 import itertools
 import marshal
 import sys
+import tomllib
 from pathlib import Path
 
 from confluent_kafka import Producer
 
+from benchmarks.consumers import payload_batches
 
-def main(broker, topic, path, events):
+
+def produce(broker, topic, path, events):
     ready = marshal.loads(Path(path).read_bytes())
     # As durable as streamgrad's, and otherwise as quick as the client gets.
     settings = {"acks": "all", "enable.idempotence": True, "delivery.report.only.error": True}
@@ -23,5 +27,12 @@ def main(broker, topic, path, events):
     producer.flush()
 
 
+def consume(config_path, output, events):
+    with open(output, "wb") as file:
+        for payloads in payload_batches(tomllib.loads(Path(config_path).read_text()), int(events)):
+            file.write(b"".join(payloads))
+
+
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    gc.disable()
+    {"produce": produce, "consume": consume}[sys.argv[1]](*sys.argv[2:])
