@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any
 
-from msgspec.structs import replace
-
-from streamgrad.config import Config, Features, Label, Source
+from streamgrad.config import Config, Source
+from streamgrad.config.section import expand_variables
 from streamgrad.consumers.repeats import HeaderKeeper, WithoutRepeats
 from streamgrad.features.spec import Spec
 from streamgrad.formats.cells import Cells, Decoder
@@ -52,11 +51,8 @@ def sample_topics(
     """For `init`: the [source] table that reads the latest events, those events, and its schema."""
     from streamgrad.offline.topic_sample import read_sample
 
-    # Only the tables that say where the events are matter here.
-    blank = Config(label=Label(field="label"), features=Features(numeric=("feature",)))
-    config = replace(blank, kafka=dict(kafka), source=given)
-    schema = config.avro_schema() if given.schema else None
-    cluster = Cluster(config.kafka_properties())
+    schema = given.avro_schema() if given.schema else None
+    cluster = Cluster({key: expand_variables(text, f"-X {key}") for key, text in kafka.items()})
     messages = latest_messages(cluster, f"{name}.readers", given.topics, _SAMPLED_EVENTS)
     messages.sort(key=lambda message: (message.timestamp()[1], message.offset()))
     source, events = read_sample([(m.value(), m.headers()) for m in messages], given, schema)

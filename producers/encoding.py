@@ -28,7 +28,7 @@ class EventEncoder:
                 list(wire.schemas.items())[-1] if wire.schemas else (BARE, None)
             )
         elif source.schema:
-            self._schema = config.avro_schema()
+            self._schema = source.avro_schema()
         elif latest := next(self._registry.versions(self._topic), None):
             self._frame, self._schema = latest
         else:

@@ -1,14 +1,22 @@
 """Topics that other programs have written."""
 
 import json
+import os
 import subprocess
 
 import pytest
-from confluent_kafka.schema_registry import SchemaRegistryClient, header_schema_id_serializer
+from confluent_kafka.schema_registry import (
+    Schema,
+    SchemaReference,
+    SchemaRegistryClient,
+    header_schema_id_serializer,
+)
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from streamgrad.formats.cells import encode_json
+from streamgrad.formats.frames import id_frame
+from streamgrad.formats.registry import Registry
 from streamgrad.kafka.broker import KAFKA_VERSION, java_command
 from streamgrad.producers.publisher import Publisher
 from tests.learning import clicks
@@ -79,6 +87,25 @@ def test_avro_serializers_events_are_learned_across_schemas_and_an_outage(pipeli
     status = pipeline.report("status")
     assert (status["learned"], status["rejected"]) == (4000, 0)
     assert status["loss"] < 0.9 * status["baseline_loss"]
+
+
+def test_the_registry_client_registers_and_follows_references(pipeline, registry):
+    """Set STREAMGRAD_TEST_REGISTRY to a URL to run this against a real server."""
+    url, name = os.environ.get("STREAMGRAD_TEST_REGISTRY", registry.url), pipeline.name
+    client = SchemaRegistryClient({"url": url})
+    client.register_schema(f"{name}.shop", Schema(json.dumps(record("Shop", id="int"))))
+    nested = json.dumps(record(price="double", shop="Shop", y="int"))
+    referring = Schema(nested, references=[SchemaReference("Shop", f"{name}.shop", 1)])
+    frame = id_frame(client.register_schema(f"{name}.nested-value", referring))
+    ours = Registry(url)
+    expected = record(price="double", shop={"namespace": ""} | record("Shop", id="int"), y="int")
+    assert list(ours.versions(f"{name}.nested")) == [(frame, expected)]
+    assert ours.schema_of(frame) == expected
+    assert ours.schema_of(id_frame(2_000_000_000)) is None
+    assert ours.schema_of(b"\1" + b"x" * 16) is None
+    assert list(ours.versions(name)) == []
+    assert ours.register(name, CLICK) == (new := Registry(url).register(name, CLICK))
+    assert Registry(url).schema_of(new) == CLICK
 
 
 def test_produce_registers_and_a_config_without_the_registry_is_told_why(pipeline, registry):

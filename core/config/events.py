@@ -1,14 +1,20 @@
 """The tables that say where events come from, and which part of them is the label."""
 
-from typing import Annotated, Literal
+import json
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
 from streamgrad.config.conditions import Condition, parse_comparison, parse_filter
 from streamgrad.config.section import Names, Section, TopicName
+from streamgrad.errors import ConfigError
 
 LabelValue = str | int | float | bool
 Framing = Literal["bare", "confluent", "single-object"]
+
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 
 class Source(Section, frozen=True, kw_only=True):
@@ -30,6 +36,34 @@ class Source(Section, frozen=True, kw_only=True):
     @property
     def topics(self) -> Names:
         return (self.topic,) if isinstance(self.topic, str) else tuple(dict.fromkeys(self.topic))
+
+    def avro_schema(self) -> Any:
+        """The schema, as JSON values."""
+        if self.schema is None:
+            raise ConfigError(
+                'Avro events need source.schema = "FILE.avsc" or source.registry = "URL"'
+            )
+        is_inline = self.schema.lstrip().startswith(("{", "["))
+        try:
+            return parse_avsc(
+                self.schema if is_inline else Path(self.schema).read_text("utf-8-sig")
+            )
+        except OSError as error:
+            raise ConfigError(
+                f"source.schema: cannot read {self.schema}: {error.strerror}"
+            ) from None
+        except (ValueError, RecursionError) as error:
+            place = "source.schema" if is_inline else self.schema
+            raise ConfigError(f"{place} is not valid JSON: {error}") from None
+
+
+def parse_avsc(text: str) -> Any:
+    """JSON, with the comments that Avro's Java parser allows.
+
+    >>> parse_avsc('{"doc": "a // b" /* why */} // the end')
+    {'doc': 'a // b'}
+    """
+    return json.loads(_STRING_OR_COMMENT.sub(lambda m: m[1] or "\n" * m[0].count("\n"), text))
 
 
 class Files(Section, frozen=True, kw_only=True):

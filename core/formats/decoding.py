@@ -41,9 +41,7 @@ def source_wire(config: Config) -> Wire:
         return JSON
     if source.registry is not None:
         return Wire("avro", "confluent", {})
-    if source.schema is None:
-        raise ConfigError('Avro events need source.schema = "FILE.avsc" or source.registry = "URL"')
-    return wire_of(source, config.avro_schema())
+    return wire_of(source, source.avro_schema())
 
 
 def wire_of(source: Source, schema: Any) -> Wire:
@@ -61,7 +59,7 @@ def topic_decoder(config: Config, tree: FieldTree, optional: Collection[str] = (
     if (registry := open_registry(source)) is None:
         return wire_decoder(source_wire(config), tree, "source.schema", optional)
     if (registered := _registered(registry, source)) is not None:
-        own = [config.avro_schema()] if source.schema else []
+        own = [source.avro_schema()] if source.schema else []
         _require_fields(chain(own, registered), tree, "the topic's registered schema", optional)
 
     def note_gaps(plan: Plan) -> None:

@@ -52,7 +52,7 @@ class Registry:
         if len(frame) != ID_FRAME_BYTES:
             guid = str(uuid.UUID(bytes=frame[1:]))
             # An older registry has no such path at all.
-            found = self._ask(lambda: self._client.get_schema_by_guid(guid), missing=404)
+            found = self._ask(lambda: self._client.get_schema_by_guid(guid), may_lack_path=True)
         elif (number := int.from_bytes(frame[1:], signed=True)) > 0:
             found = self._ask(lambda: self._client.get_schema(number))
         else:
@@ -107,13 +107,14 @@ class Registry:
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
             raise UnusableSchema from None
 
-    def _ask(self, request: Callable[[], Answer], missing: int | None = None) -> Answer | None:
+    def _ask(self, request: Callable[[], Answer], may_lack_path: bool = False) -> Answer | None:
         """None only if the registry itself says that it has no such thing; a proxy's 404 is not."""
         try:
             return request()
         except SchemaRegistryError as error:
             status, code = error.http_status_code, error.error_code
-            if status == 404 and code and (code in _NOT_FOUND_CODES or code == missing):
+            lacks_path = may_lack_path and code != SchemaRegistryError.UNKNOWN
+            if status == 404 and (code in _NOT_FOUND_CODES or lacks_path):
                 return None
             if status in (401, 403):
                 raise ConfigError(
