@@ -51,7 +51,8 @@ def replay(config: Config, path: str, how: Replay, on_progress: OnProgress | Non
                 if on_progress:
                     on_progress(messages.size, published / dump.events if dump.events else None)
         except DataError as error:
-            raise DataError(f"{error}\nOnly the first {published:,} were published.") from None
+            so_far = f"Only the first {published:,} were" if published else "Nothing was"
+            raise DataError(f"{error}\n{so_far} published.") from None
         finally:
             for target in targets:
                 target.publisher.confirm()

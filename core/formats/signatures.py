@@ -8,6 +8,7 @@ ABOUT_KEY = "streamgrad.recording"
 _KCAT = re.compile(
     rb'\s*\{\s*"topic":\s*"[^"]*",\s*"partition":\s*\d+,\s*"offset":\s*\d+,\s*"(?:tstype|key)":'
 )
+_KCAT_KEYS = (b'"tstype":', b'"partition":', b'"offset":', b'"payload":')
 
 
 def is_recording(head: bytes) -> bool:
@@ -17,4 +18,6 @@ def is_recording(head: bytes) -> bool:
 
 
 def is_kcat_dump(head: bytes) -> bool:
-    return bool(_KCAT.match(head))
+    line = head.lstrip().partition(b"\n")[0]
+    is_reordered = line.startswith(b"{") and all(key in line for key in _KCAT_KEYS)
+    return is_reordered or bool(_KCAT.match(head))
