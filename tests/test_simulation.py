@@ -123,7 +123,7 @@ MUTATIONS = {
         ModelFollower._take, "self.state.apply(commit, entries)",
         "self.state.weights.write(entries); self.state.head = commit.head"),
     "a rollback that was lost is asked for again": (
-        rollback.Attempt.step, "head.updates_offset <= self._offset", "self._offset >= 0"),
+        rollback.Attempt.step, "head.updates_offset <= self._offset", "0 <= self._offset"),
     "a server goes back to the good version": (
         ServedModel._settle, "held and (held.model_id, held.version) ==", "held or 0 =="),
 }  # fmt: skip

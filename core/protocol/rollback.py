@@ -59,8 +59,8 @@ class Attempt:
             if restored == self._version or is_latest:
                 self.result = head
                 return
-        if head.updates_offset <= self._offset:
-            return
+        if head.updates_offset <= self._offset < self._updates.bounds()[1]:
+            return  # the request is there, and no reducer has read it
         request = Rollback(model_id=head.model_id, epoch=head.epoch, version=self._version)
         if not may_restore(head, request):
             kept = ", ".join(map(str, sorted(restorable_versions(head))))

@@ -4,6 +4,8 @@ A log can only lose its beginning. So that an old snapshot does not keep every l
 alive, it is copied to the end of the log once enough commits lie after it.
 """
 
+import math
+import sys
 from collections.abc import Sequence
 
 from streamgrad.config import Sync
@@ -93,11 +95,10 @@ def kept_after(
 
 def _worth(kept: list[KeptSnapshot], at: int, sync: Sync) -> float:
     """How much older the next choice would be without this snapshot, as a factor."""
-
-    def age_s(position: int) -> float:
-        newest_gap_ms = max(kept[-1].time_ms - kept[-2].time_ms, 1)
-        return (max(kept[-1].time_ms - kept[position].time_ms, 0) + newest_gap_ms) / 1000
-
+    ages_s = [max(kept[-1].time_ms - snapshot.time_ms, 0) / 1000 for snapshot in kept]
     if at == 0:
-        return 0.0 if age_s(1) >= sync.rollback_s else float("inf")
-    return age_s(at - 1) / age_s(at + 1)
+        return 0.0 if ages_s[1] >= sync.rollback_s else math.inf
+    if at == 1 and ages_s[0] >= sync.rollback_s:
+        return sys.float_info.max  # it must grow old enough to take the oldest one's place
+    newest_gap_s = ages_s[-2] + 0.001
+    return (ages_s[at - 1] + newest_gap_s) / (ages_s[at + 1] + newest_gap_s)
