@@ -2,7 +2,7 @@
 
 python -m benchmarks.endurance kills [--events 5000000 --kills 50]
 python -m benchmarks.endurance resume [--repeats 3]
-python -m benchmarks.endurance soak [--events 100000000]
+python -m benchmarks.endurance soak [--events 100000000 --bits 22]
 """
 
 import argparse
@@ -19,7 +19,7 @@ from confluent_kafka import TopicPartition
 from streamgrad.consumers.reader import PipelineReader
 from streamgrad.kafka.broker import LocalBroker
 from streamgrad.kafka.writer import Writer
-from tests.counted_pipeline import CountedPipeline, feeding, kill_at_random, payloads
+from tests.counted_pipeline import CountedPipeline, Feed, feeding, kill_at_random, payloads
 from tests.pipeline import wait_for
 
 PARTITIONS = 8
@@ -37,11 +37,16 @@ def kills(broker, options):
     with CountedPipeline("kills", broker.address, broker.folder, bits=22, sync="") as pipeline:
         pipeline.add_events(1000, PARTITIONS)
         roles = ["worker"] * 3 + ["reducer"] * 2
-        # The events are spread over the kills, and all that are left follow the last one.
-        with feeding(pipeline, events // (8 * options.kills), events - 1001):
-            kill_at_random(pipeline, roles, options.kills, options.seed)
+        # Each kill falls on a burst of fresh events, and a trickle shows that learning goes on.
+        feed = Feed(pipeline, 1000)
+
+        def add_burst(kill):
+            feed.burst_to = events * (kill + 1) // (options.kills + 1)
+
+        with closing(feed):
+            kill_at_random(pipeline, roles, options.kills, options.seed, 0.6, add_burst)
             print(f"{pipeline.learned():,} events were learned by the last kill")
-        pipeline.add_events(events - pipeline.events)
+        pipeline.add_events(max(events - pipeline.events, 0))
         pipeline.await_learned(600)
         pipeline.check()
     print(f"{options.kills} kills: each of {pipeline.events:,} events was counted once")
@@ -87,7 +92,7 @@ def soak(broker, options):
     """Each id comes five times, and together they touch nearly all of 2^22 weights."""
     events, repeats, step = options.events or 100_000_000, 5, 250_000
     ids = range(events // repeats)
-    with CountedPipeline("soak", broker.address, broker.folder, bits=22, sync="") as pipeline:
+    with CountedPipeline("soak", broker.address, broker.folder, bits=options.bits, sync="") as pipeline:
         cluster = pipeline.cluster
         cluster.ensure_topic("soak", PARTITIONS, {})
         settings = {"linger.ms": 20, "delivery.report.only.error": True, "compression.type": "lz4"}
@@ -143,6 +148,7 @@ def main():
     runs = {run.__name__: run for run in (kills, resume, soak)}
     parser.add_argument("run", choices=runs)
     parser.add_argument("--events", type=int)
+    parser.add_argument("--bits", type=int, default=22)
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--seed", type=int, default=0)

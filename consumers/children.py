@@ -27,14 +27,13 @@ class Children:
         metrics: tuple[str, int] | None,
         until_end: bool = False,
     ) -> None:
-        self._commands: dict[str, list[str]] = {}
-        for number in range(1, workers + 1):
-            command = ["worker", *["--backlog-only"] * until_end]
-            if metrics:
-                command += [f"--metrics-host={metrics[0]}", f"--metrics-port={metrics[1] + number}"]
-            self._commands[f"worker {number}"] = command
+        worker = ["worker", "--backlog-only"] if until_end else ["worker"]
+        self._commands = {f"worker {number}": [*worker] for number in range(1, workers + 1)}
         if config.join is not None:
             self._commands["the join"] = ["join"]
+        if metrics:
+            for port, command in enumerate(self._commands.values(), metrics[1] + 1):
+                command += [f"--metrics-host={metrics[0]}", f"--metrics-port={port}"]
         self._config_path = config_path
         self._is_released = False
         self._processes = {name: self._start(name) for name in self._commands}

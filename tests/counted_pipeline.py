@@ -102,11 +102,12 @@ class CountedPipeline(Pipeline):
 
 
 class Feed(threading.Thread):
-    """Publishes events at about `rate` a second until it is closed, or has sent `limit`."""
+    """Publishes events at about `rate` a second until it is closed."""
 
-    def __init__(self, pipeline, rate, limit=10**12):
+    def __init__(self, pipeline, rate):
         super().__init__(daemon=True)
-        self._pipeline, self._rate, self._last = pipeline, rate, pipeline.events + limit
+        self.burst_to = 0  # it hurries until the pipeline has this many events
+        self._pipeline, self._rate = pipeline, rate
         self._closed, self._error = threading.Event(), None
         self.start()
 
@@ -114,8 +115,8 @@ class Feed(threading.Thread):
         pipeline = self._pipeline
         try:
             publisher = Publisher(pipeline.config, pipeline.cluster)
-            while not self._closed.wait(0.1) and pipeline.events < self._last:
-                ids = range(pipeline.events, min(pipeline.events + self._rate // 10, self._last))
+            while not self._closed.wait(0.1):
+                ids = range(pipeline.events, max(pipeline.events + self._rate // 10, self.burst_to))
                 publisher.publish(payloads(ids))
                 pipeline.expect(ids)
             publisher.confirm()
@@ -129,8 +130,8 @@ class Feed(threading.Thread):
             raise self._error
 
 
-def feeding(pipeline, rate, limit=10**12):
-    return closing(Feed(pipeline, rate, limit))
+def feeding(pipeline, rate):
+    return closing(Feed(pipeline, rate))
 
 
 def await_progress(pipeline):
@@ -138,12 +139,13 @@ def await_progress(pipeline):
     wait_for(lambda: pipeline.learned() > before)
 
 
-def kill_at_random(pipeline, roles, kills, seed=0, pause_s=1.0):
+def kill_at_random(pipeline, roles, kills, seed=0, pause_s=1.0, before_each=lambda kill: None):
     """Kill and replace services while they learn. Every third time, another is frozen for longer
     than its session, and then wakes as a zombie."""
     choose, services = random.Random(seed), [pipeline.start(role) for role in roles]
     for kill in range(kills):
         await_progress(pipeline)
+        before_each(kill)
         time.sleep(choose.uniform(0, pause_s))
         victim, other = choose.sample(range(len(roles)), 2)
         services[victim].kill()

@@ -82,7 +82,8 @@ def test_aborted_transactions_and_expired_events_are_passed(counted):
     cluster.ensure_topic(counted.name, 1, {})
     counted.run("run", "--until-end")
     counted.publish(payloads(range(-50, 0)))
-    cluster.admin.delete_records([TopicPartition(*first, 50)]).popitem()[1].result()
+    (deletion,) = cluster.admin.delete_records([TopicPartition(*first, 50)]).values()
+    deletion.result()
     producer = cluster.producer(**{"transactional.id": counted.name})
     producer.init_transactions()
     for number in range(6):  # the topic ends in an aborted one

@@ -13,6 +13,7 @@ import pytest
 from streamgrad.api import Model
 from streamgrad.errors import ConfigError, ModelError
 from streamgrad.model.file import load_state, save_state
+from streamgrad.offline.rounds import Rounds
 from streamgrad.producers.shipping import Shipping
 from tests.learning import Learned, clicks, log_loss, make_config
 from tests.pipeline import streamgrad, wait_for
@@ -83,8 +84,8 @@ def test_a_pipeline_starts_from_a_file_with_fewer_features(pipeline):
 def test_old_weights_keep_their_meaning_when_numbers_are_added_around_them(learned):
     config = make_config(numeric=["age", "price", "size"], linear=["a"], categorical=["b", "shop"])
     events = [event | {"age": n % 50, "size": n % 7, "a": n} for n, event in enumerate(clicks(500))]
-    seeded = Learned(config, [], seed=learned.state)
-    assert seeded.model.predict(events) == pytest.approx(learned.model.predict(events))
+    seeded = Model(Rounds(config, 1, print, learned.state).finish())
+    assert seeded.predict(events) == pytest.approx(learned.model.predict(events))
 
 
 def test_an_added_number_is_learned_and_a_dropped_field_does_no_harm(learned):

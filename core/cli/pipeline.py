@@ -75,7 +75,10 @@ def reducer(config_path: Path, metrics: tuple[str, int] | None) -> None:
 def run(
     config_path: Path, workers: int, until_end: bool, metrics: tuple[str, int] | None, as_json: bool
 ) -> None:
-    """Run a reducer and workers here. Workers serve metrics on the ports after the reducer's."""
+    """Run a reducer and workers here, and the join if the config has one.
+
+    The workers, then the join, serve metrics on the ports after the reducer's.
+    """
     from streamgrad.consumers.children import Children
     from streamgrad.consumers.service import service_stop
 

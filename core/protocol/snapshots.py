@@ -14,7 +14,7 @@ from streamgrad.protocol.records import Head, KeptSnapshot
 # These bound what a new reader folds after the last snapshot.
 MAX_COMMITS = 2000
 SNAPSHOTS_WORTH_OF_COMMITS = 3.0
-# Commits that pass between two copies of the kept snapshots, as a multiple of their size.
+# A copy must free this many times its own size in commits.
 COMMITS_A_COPY = 2.0
 
 _NO_SNAPSHOT = KeptSnapshot(
@@ -58,18 +58,23 @@ def log_start(head: Head) -> int:
 
 
 def version_to_copy(head: Head, sync: Sync) -> int | None:
-    """A version that keeps too much of the log from being trimmed."""
+    """The version that lies first in the log, if copying it and the next ones frees enough."""
     if not head.snapshots:
         return None
-    newest, kept_bytes = head.snapshots[-1], sum(kept.size_bytes for kept in head.snapshots)
-    limit = newest.commit_bytes - COMMITS_A_COPY * max(kept_bytes, sync.snapshot_mb * 1e6)
+    *older, newest = head.snapshots
+    places = [(kept.commit_bytes_at_write, kept.size_bytes, kept.version) for kept in older]
     trusted = head.guard.trusted_version
     base = base_of(head, trusted)
-    is_kept = base is not None and base.version == trusted
-    if newest.version > trusted and not is_kept and (base or _NO_SNAPSHOT).commit_bytes < limit:
-        return trusted
-    stale = (kept.version for kept in head.snapshots[:-1] if kept.commit_bytes_at_write < limit)
-    return next(stale, None)
+    if trusted < newest.version and (base is None or base.version != trusted):
+        places.append(((base or _NO_SNAPSHOT).commit_bytes, newest.size_bytes, trusted))
+    places = sorted(place for place in places if place[0] < newest.commit_bytes)
+    copied_bytes = 0
+    for at, (_, size_bytes, _) in enumerate(places, 1):
+        copied_bytes += size_bytes
+        freed_bytes = (places[at][0] if at < len(places) else newest.commit_bytes) - places[0][0]
+        if freed_bytes >= max(COMMITS_A_COPY * copied_bytes, sync.snapshot_mb * 1e6):
+            return places[0][2]
+    return None
 
 
 def kept_after(
