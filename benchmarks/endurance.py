@@ -92,7 +92,9 @@ def soak(broker, options):
     """Each id comes five times, and together they touch nearly all of 2^22 weights."""
     events, repeats, step = options.events or 100_000_000, 5, 250_000
     ids = range(events // repeats)
-    with CountedPipeline("soak", broker.address, broker.folder, bits=options.bits, sync="") as pipeline:
+    with CountedPipeline(
+        "soak", broker.address, broker.folder, bits=options.bits, sync=""
+    ) as pipeline:
         cluster = pipeline.cluster
         cluster.ensure_topic("soak", PARTITIONS, {})
         settings = {"linger.ms": 20, "delivery.report.only.error": True, "compression.type": "lz4"}

@@ -11,6 +11,7 @@ from confluent_kafka import TopicPartition
 from streamgrad.consumers.service import SUPERVISOR_VARIABLE
 from streamgrad.protocol.records import Partition
 from tests.counted_pipeline import (
+    CLASSIC,
     CONSUMER_PROTOCOL,
     CountedPipeline,
     await_progress,
@@ -77,7 +78,9 @@ def test_workers_come_and_go_under_the_consumer_group_protocol(pipeline):
         counted.check()
 
 
-def test_aborted_transactions_and_expired_events_are_passed(counted):
+@pytest.mark.parametrize("protocol", [CLASSIC, CONSUMER_PROTOCOL], ids=["classic", "consumer"])
+def test_aborted_transactions_and_expired_events_are_passed(counted, protocol):
+    counted.edit(CLASSIC, protocol)
     cluster, first = counted.cluster, Partition(counted.name, 0)
     cluster.ensure_topic(counted.name, 1, {})
     counted.run("run", "--until-end")

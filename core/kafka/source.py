@@ -2,8 +2,9 @@
 
 import logging
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -14,7 +15,6 @@ from streamgrad.compiled import Array
 from streamgrad.errors import BrokerError, Unavailable
 from streamgrad.formats.cells import Decoder
 from streamgrad.kafka.cluster import (
-    REQUEST_TIMEOUT_S,
     Cluster,
     assign_paused,
     kafka_errors,
@@ -29,7 +29,8 @@ MAX_BATCH_EVENTS = 1500
 _BATCH_BYTES = 4 << 20
 _FIRST_BATCH_EVENTS = 50  # until the size of events is known
 _REPORT_EVERY_S = 1.0
-_RETRY_SHORT_S = 1.0
+_RETRY_SHORT_S = 2.0
+_START_WAIT_S = 0.1
 _WARN_EVERY_S = 60.0
 
 
@@ -42,7 +43,8 @@ class KafkaSource:
         self._cluster = cluster
         self._topics = topics
         self._decoder = decoder
-        self._consumer = cluster.consumer(group, **{"enable.partition.eof": True})
+        self._new_consumer = partial(cluster.consumer, group, **{"enable.partition.eof": True})
+        self._consumer = self._new_consumer()
         self._is_subscribed = False
         self._owners: dict[Partition, int] = {}
         self._next_offsets = np.zeros(0, np.int64)  # by owner
@@ -55,17 +57,16 @@ class KafkaSource:
         self._warned_s = -_WARN_EVERY_S
 
     def read_from(self, offsets: Mapping[Partition, int]) -> None:
-        with kafka_errors("to move to the model's frontier"):
+        with kafka_errors("to move to the model's frontier"), self._renewed_on_failure():
             self._consumer.pause([TopicPartition(*p) for p in self._reading - offsets.keys()])
             self._consumer.resume([TopicPartition(*p) for p in offsets.keys() - self._reading])
             self._reading, self._before_end = set(offsets), set(offsets)
             self._short = {}
-            for partition, offset in offsets.items():
-                self._seek(partition, offset)
+            self._seek(offsets)
 
     def poll(self, timeout_s: float) -> Batch:
         try:
-            with kafka_errors("to read events"):
+            with kafka_errors("to read events"), self._renewed_on_failure():
                 return self._poll(timeout_s)
         except Unavailable:
             self.generation += 1  # events were taken but not handed on, so the worker starts over
@@ -107,6 +108,18 @@ class KafkaSource:
         self._commit_if_due()
         self._consumer.close()
 
+    @contextmanager
+    def _renewed_on_failure(self) -> Iterator[None]:
+        """After an error that we do not know, nothing says where the client reads."""
+        try:
+            yield
+        except KafkaException:
+            with suppress(KafkaException):
+                self._consumer.close()
+            self._consumer, self._is_subscribed = self._new_consumer(), False
+            self._reassign(set())
+            raise
+
     def _on_assign(self, _: Consumer, added: list[TopicPartition]) -> None:
         assign_paused(self._consumer, added)
         self._reassign({*self.assignment, *(Partition(p.topic, p.partition) for p in added)})
@@ -124,18 +137,35 @@ class KafkaSource:
         if partitions:
             log.info("Assigned %s", ", ".join(map(str, self.assignment)))
 
-    def _seek(self, partition: Partition, offset: int) -> None:
-        deadline = time.monotonic() + REQUEST_TIMEOUT_S
-        self._next_offsets[self._owners[partition]] = offset
+    def _seek(self, offsets: Mapping[Partition, int]) -> None:
+        for partition, offset in offsets.items():
+            self._next_offsets[self._owners[partition]] = offset
+        if not all(self._try_seek(TopicPartition(*p, offset)) for p, offset in offsets.items()):
+            self._restart_fetching()
+
+    def _try_seek(self, place: TopicPartition) -> bool:
+        deadline = time.monotonic() + _START_WAIT_S
         while True:
             try:
-                self._consumer.seek(TopicPartition(*partition, offset))
-                return
+                self._consumer.seek(place)
+                return True
             except KafkaException as error:
-                # A partition that was just assigned takes a moment to start.
-                if error.args[0].code() != KafkaError._STATE or time.monotonic() > deadline:
+                if error.args[0].code() != KafkaError._STATE:
                     raise
-                time.sleep(0.002)
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.002)  # a partition that was just assigned takes a moment to start
+
+    def _restart_fetching(self) -> None:
+        """After an offset out of range, the client fetches again only once it is assigned anew."""
+        offsets = zip(self.assignment, self._next_offsets.tolist(), strict=True)
+        places = [TopicPartition(*partition, offset) for partition, offset in offsets]
+        try:
+            self._consumer.incremental_unassign(places)
+            self._consumer.incremental_assign(places)
+        except KafkaException:  # the group's protocol is eager
+            self._consumer.assign(places)
+        self._consumer.pause([TopicPartition(*p) for p in set(self.assignment) - self._reading])
 
     def _locate(self, messages: list[Message]) -> tuple[Array, Array]:
         """Each message's owner and offset, with as few calls on messages as will do."""
@@ -193,7 +223,7 @@ class KafkaSource:
             log.warning(
                 "Retention deleted %s offsets %d to %d unread", partition, wanted, start - 1
             )
-            self._seek(partition, start)
+            self._seek({partition: start})
         return starts
 
     def _set_aside(self, partition: Partition, wanted: int) -> None:
@@ -207,7 +237,7 @@ class KafkaSource:
     def _retry_short(self) -> None:
         for partition in [p for p, due_s in self._short.items() if due_s <= time.monotonic()]:
             del self._short[partition]
-            self._seek(partition, int(self._next_offsets[self._owners[partition]]))
+            self._seek({partition: int(self._next_offsets[self._owners[partition]])})
 
     def _commit_if_due(self) -> None:
         if self._unreported and time.monotonic() - self._reported_s >= _REPORT_EVERY_S:
