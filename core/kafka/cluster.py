@@ -203,6 +203,17 @@ class Cluster:
         return self._offsets(partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
 
     def _offsets(self, partitions: Iterable[Partition], which: Any) -> dict[Partition, int]:
+        partitions = list(partitions)
+        try:
+            return self._list_offsets(partitions, which)
+        except Unavailable:
+            # Left alone, the client goes on asking with the leader and epoch that it has cached.
+            with kafka_errors("to list offsets"):
+                for topic in {partition.topic for partition in partitions}:
+                    self.admin.list_topics(topic, CONNECT_TIMEOUT_S)
+            return self._list_offsets(partitions, which)
+
+    def _list_offsets(self, partitions: list[Partition], which: Any) -> dict[Partition, int]:
         with kafka_errors("to list offsets"):
             asked = self.admin.list_offsets(
                 {TopicPartition(*partition): which for partition in partitions},
