@@ -1,12 +1,12 @@
 """A bounded range of the config's source topics, read as files are."""
 
 from collections.abc import Iterator
-from datetime import datetime
 
 from msgspec.structs import replace
 
 from streamgrad.config import Config
 from streamgrad.consumers.events import source_decoder
+from streamgrad.consumers.recorder import Position, offset_ranges
 from streamgrad.errors import DataError
 from streamgrad.features.repeats import Repeats
 from streamgrad.features.spec import Spec
@@ -14,20 +14,14 @@ from streamgrad.formats.batches import Encoded, FileBatch
 from streamgrad.kafka.cluster import Cluster
 from streamgrad.kafka.topics import read_ranges
 from streamgrad.offline.events import Data, FileCells, OnProgress, read_ahead
-from streamgrad.protocol.records import Partition
 
-Position = int | datetime | None  # an offset, a message's timestamp, or the partition's own end
 Bounds = tuple[Position, Position]
 
 
 def topic_data(config: Config, bounds: Bounds, on_progress: OnProgress | None) -> Data:
     """The range is fixed now. Partitions are read in turn, so that the order repeats."""
     cluster, topics = Cluster(config.kafka_properties()), config.require_source().topics
-    partitions = sorted(cluster.partitions(topics))
-    firsts, ends = cluster.first_offsets(partitions), cluster.end_offsets(partitions)
-    starts = _offsets(cluster, bounds[0], firsts, ends)
-    stops = _offsets(cluster, bounds[1], ends, ends)
-    ranges = {p: range(max(starts[p], firsts[p]), min(stops[p], ends[p])) for p in partitions}
+    ranges = offset_ranges(cluster, topics, *bounds)
     total = sum(map(len, ranges.values()))
     if not total:
         raise DataError(f"{', '.join(topics)} has no events in that range")
@@ -51,11 +45,3 @@ def topic_data(config: Config, bounds: Bounds, on_progress: OnProgress | None) -
                         self.on_progress(len(messages), done / total)
 
     return TopicData(topics, config.files, on_progress)
-
-
-def _offsets(
-    cluster: Cluster, position: Position, default: dict[Partition, int], ends: dict[Partition, int]
-) -> dict[Partition, int]:
-    if not isinstance(position, datetime):
-        return default if position is None else dict.fromkeys(ends, position)
-    return cluster.offsets_at(ends, max(int(position.timestamp() * 1000), 0))

@@ -19,7 +19,7 @@ from streamgrad.formats.framing import UnusableSchema
 from streamgrad.formats.output import replacing
 from streamgrad.formats.recording import RecordingWriter
 from streamgrad.kafka.cluster import Cluster
-from streamgrad.kafka.runs import read_runs
+from streamgrad.kafka.topics import read_ranges
 from streamgrad.offline.events import OnProgress
 from streamgrad.protocol.records import Partition
 
@@ -40,7 +40,7 @@ def record(
         if not file.seekable():
             raise DataError(f"{path} is not a regular file, which a recording needs to be")
         writer = RecordingWriter(file, Counter(partition.topic for partition in ranges), wire)
-        for messages in read_runs(cluster, f"{config.name}.readers", ranges):
+        for messages in read_ranges(cluster, f"{config.name}.readers", ranges):
             _write_run(writer, messages, schemas)
             recorded += len(messages)
             if on_progress:

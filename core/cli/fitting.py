@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import functools
 import importlib.util
-import re
 from collections.abc import Callable, Iterable, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from streamgrad.cli.options import config_option, file_options, files_table, read_config
+from streamgrad.cli.options import (
+    config_option,
+    file_options,
+    files_table,
+    range_options,
+    read_config,
+)
 from streamgrad.cli.output import table
 from streamgrad.errors import ConfigError
 
@@ -80,8 +85,7 @@ def training_data(command: Command) -> Command:
     @config_option(required=False)
     @click.option("--label", metavar="FIELD", help="In place of -c: infer it, as `init` would.")
     @click.option("--from-topic", is_flag=True, help="In place of DATA: the config's topic.")
-    @click.option("--since", metavar="OFFSET|TIME", help="Where to start in each partition.")
-    @click.option("--until", metavar="OFFSET|TIME", help="Where to stop, not included.")
+    @range_options
     @file_options
     @functools.wraps(command)
     def with_source(
@@ -89,30 +93,20 @@ def training_data(command: Command) -> Command:
         config_path: Path | None,
         label: str | None,
         from_topic: bool,
-        since: str | None,
-        until: str | None,
+        since: int | datetime | None,
+        until: int | datetime | None,
         file_flags: dict[str, Any],
         **values: Any,
     ) -> None:
         if from_topic == bool(data) or (from_topic and not config_path):
             raise click.UsageError("Give either DATA, or -c FILE with --from-topic.")
-        if (since or until) and not from_topic:
+        if (since, until) != (None, None) and not from_topic:
             raise click.UsageError("--since and --until need --from-topic.")
-        bounds = (_position(since, "--since"), _position(until, "--until")) if from_topic else None
+        bounds = (since, until) if from_topic else None
         config = config_for_files(data, config_path, label, file_flags)
         command(source=Source(config, data, bounds), **values)
 
     return with_source
-
-
-def _position(text: str | None, flag: str) -> int | datetime | None:
-    if text is None or re.fullmatch(r"[0-9]{1,18}", text):
-        return None if text is None else int(text)
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        raise click.UsageError(f"{flag} takes an offset, or a time: 2025-01-31T12:00.") from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def solver_options(command: Command) -> Command:

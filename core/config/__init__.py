@@ -69,16 +69,7 @@ class Config(Section, frozen=True, kw_only=True):
 
     def avro_schema(self) -> Any:
         """The source's schema, as JSON values."""
-        schema = self.require_source().schema
-        if schema is None:
-            raise ConfigError('Avro events need source.schema = "FILE.avsc"')
-        place = "source.schema" if _is_inline(schema) else schema
-        try:
-            return json.loads(schema if _is_inline(schema) else Path(schema).read_bytes())
-        except OSError as error:
-            raise ConfigError(f"source.schema: cannot read {schema}: {error.strerror}") from None
-        except (ValueError, RecursionError) as error:
-            raise ConfigError(f"{place} is not valid JSON: {error}") from None
+        return self.require_source().avro_schema()
 
 
 def load_config(path: str | Path) -> Config:

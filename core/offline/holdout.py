@@ -168,7 +168,9 @@ class Holdout:
             rounds.learn(piece.cells)
         state = rounds.finish()
         if not state.head.total("learned"):
-            raise DataError(f"no row can be learned: {[*complaints, 'the events are empty'][0]}")
+            raise DataError(
+                f"no row can be learned: {[*complaints, 'all are empty or fail label.filter'][0]}"
+            )
         if state.head.rejects.get("not_finite"):
             raise DataError("the weights grow without bound; lower the rate")
 

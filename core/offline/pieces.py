@@ -44,7 +44,11 @@ def with_scaling(spec: Spec, pieces: Iterator[Piece]) -> tuple[Array, Iterator[P
     on, and the events wait on disk.
     """
     featurizer, held = Featurizer(spec), []
-    parts, events, complaint = [np.empty((0, len(spec.numbers) + 1))], 0, "the events are empty"
+    parts, events, complaint = (
+        [np.empty((0, len(spec.numbers) + 1))],
+        0,
+        "all are empty or fail label.filter",
+    )
     for piece in pieces:
         held.append(piece)
         numbers, fault = _usable_numbers(featurizer, piece)

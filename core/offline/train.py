@@ -50,7 +50,7 @@ def train(
             latest_events -= len(latest.popleft().status)
     model = rounds.finish()
     if not model.head.total("learned"):
-        cause = rejects.shown[0] if rejects.shown else "the events are empty"
+        cause = rejects.shown[0] if rejects.shown else "all are empty or fail label.filter"
         raise DataError(f"none of the first {rounds.events:,} rows can be learned: {cause}")
     for line in rejects.shown:
         log.warning("Rejected %s", line)
