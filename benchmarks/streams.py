@@ -11,8 +11,7 @@ from streamgrad.features.spec import Spec
 from streamgrad.formats.files import sample_events
 from streamgrad.offline.events import Data
 from streamgrad.offline.infer import infer_config
-from streamgrad.offline.passes import _joined as join_cells
-from streamgrad.offline.passes import select
+from streamgrad.offline.passes import join_cells, select
 from streamgrad.offline.rounds import Rounds
 
 

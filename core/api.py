@@ -26,7 +26,7 @@ from streamgrad.features.featurize import Featurizer
 from streamgrad.features.naming import Namer
 from streamgrad.features.rows import Rows
 from streamgrad.following import FileFollower, Fixed, Follower, TopicFollower
-from streamgrad.formats.cells import _JSON_ENCODER, Cells, encode_json
+from streamgrad.formats.cells import JSON_ENCODER, Cells, encode_json
 from streamgrad.model.file import load_state
 from streamgrad.model.loss import Link, score
 from streamgrad.model.state import ModelState
@@ -38,7 +38,7 @@ Event = Mapping[str, Any]
 Events = Iterable[Event] | Any  # or a pandas, polars or Arrow table
 Asked = TypeVar("Asked", bound=Request)
 
-_encode = _JSON_ENCODER.encode
+_encode = JSON_ENCODER.encode
 
 
 def load(path: str | Path, *, seed: int | None = None) -> "Model":

@@ -1,5 +1,6 @@
 """The `streamgrad` command. Commands import what they need as they run, so that help is quick."""
 
+import gc
 import logging
 import os
 import sys
@@ -58,6 +59,8 @@ for module in (
 def main() -> None:
     # Idle BLAS threads spin at start-up, and nothing here gains from them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Start-up makes many objects, and Kafka one a message; almost none of them is in a cycle.
+    gc.set_threshold(100_000)
     try:
         cli(prog_name="streamgrad")
     except (StreamgradError, Unavailable) as error:

@@ -84,7 +84,9 @@ class Featurizer:
             culprits=np.empty(count, np.int16),
             numbers=np.empty((count, self._numbers + 1)),
         )
-        done = _featurize(self.layout.tables, self._scratch, scaling, cells, start, labelled, rows)
+        done = featurize_rows(
+            self.layout.tables, self._scratch, scaling, cells, start, labelled, rows
+        )
         if done == count:
             return rows
         return Rows(rows.bounds[: done + 1], *rows[1:4], *(array[:done] for array in rows[4:]))
@@ -286,7 +288,7 @@ def _featurize_event(
 
 
 @kernel
-def _featurize(
+def featurize_rows(
     tables: Tables,
     scratch: Scratch,
     scaling: Array,

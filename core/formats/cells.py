@@ -78,7 +78,7 @@ def decode_payloads(
 
 def encode_json(events: Iterable[Mapping[str, Any]]) -> list[bytes]:
     """Python values as JSON events: the way in for whatever has no decoder of its own."""
-    return list(map(_JSON_ENCODER.encode, events))
+    return list(map(JSON_ENCODER.encode, events))
 
 
 def _plain_value(value: Any) -> Any:
@@ -95,4 +95,4 @@ def _plain_value(value: Any) -> Any:
     raise DataError(f"an event holds a {type(value).__name__}; use numbers, text, lists and dicts")
 
 
-_JSON_ENCODER = msgspec.json.Encoder(enc_hook=_plain_value, decimal_format="number")
+JSON_ENCODER = msgspec.json.Encoder(enc_hook=_plain_value, decimal_format="number")

@@ -1,6 +1,7 @@
 """Turns Arrow columns into cells."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +23,7 @@ from streamgrad.formats.json_events import JsonDecoder
 from streamgrad.formats.paths import NO_FIELD, FieldTree, Place
 
 CELLS_A_SLICE = 40_000  # so that a slice is still in the cache when it is featurized
+_ROWS_A_TILE = 16
 
 # Where Arrow's buffers for a column lie in the joined bytes; `validity` is -1 without nulls.
 _COLUMN = np.dtype(
@@ -102,20 +104,39 @@ def _is_null(data: Array, validity: int, row: int) -> bool:
 
 @kernel
 def _transpose(layout: Array, data: Array, start: int, cells: Array, bounds: Array) -> None:
-    count = 0
-    bounds[0] = 0
-    for event in range(len(bounds) - 1):
+    """A column of a few rows at a time: reads are in order, and writes stay in the cache."""
+    count, events = 0, len(bounds) - 1
+    for first in range(0, events, _ROWS_A_TILE):
+        stop = min(first + _ROWS_A_TILE, events)
+        # `bounds[event + 1]` holds an event's size, then its next free cell, and at last its end.
+        for event in range(first, stop):
+            bounds[event + 1] = len(layout)
         for column in layout:
-            row = column["first"] + start + event
-            if _is_null(data, column["validity"], row):
-                continue
-            if column["kind"] >= TEXT:
-                offsets = load_word(data, column["values"] + 4 * row)
-                first = offsets & 0xFFFFFFFF
-                value, length = column["text"] + first, (offsets >> 32) - first
-            else:
-                value, length = load_word(data, column["values"] + 8 * row), 0
-            slot = unsigned(count)
-            put_cell(cells, slot, column["field"], column["key"], column["kind"], value, length)
-            count += 1
-        bounds[event + 1] = count
+            for event in range(first, stop if column["validity"] >= 0 else first):
+                bounds[event + 1] -= _is_null(
+                    data, column["validity"], column["first"] + start + event
+                )
+        for event in range(first, stop):
+            bounds[event + 1], count = count, count + bounds[event + 1]
+        for column in layout:
+            _put_column(column, data, column["first"] + start, first, stop, cells, bounds)
+    bounds[0] = 0
+
+
+@inlined
+def _put_column(
+    column: Any, data: Array, row_zero: int, first: int, stop: int, cells: Array, bounds: Array
+) -> None:
+    field, key, kind = column["field"], column["key"], column["kind"]
+    validity, values, text = column["validity"], column["values"], column["text"]
+    for event in range(first, stop):
+        row, cursor = row_zero + event, unsigned(event + 1)
+        if _is_null(data, validity, row):
+            continue
+        if kind >= TEXT:
+            offsets = load_word(data, values + 4 * row)
+            value, length = text + (offsets & 0xFFFFFFFF), (offsets >> 32) - (offsets & 0xFFFFFFFF)
+        else:
+            value, length = load_word(data, values + 8 * row), 0
+        put_cell(cells, unsigned(bounds[cursor]), field, key, kind, value, length)
+        bounds[cursor] += 1

@@ -67,14 +67,16 @@ class JsonDecoder:
     """Passes over a registry's frame, and unwraps Connect's envelope."""
 
     def __init__(self, tree: FieldTree) -> None:
-        self._run = partial(_decode, _edge_table(tree), np.empty((reasons.MAX_DEPTH, 4), np.int64))
+        self._run = partial(
+            decode_objects, edge_table(tree), np.empty((reasons.MAX_DEPTH, 4), np.int64)
+        )
         self._cells_per_event = len(tree.fields)
         self._keeps_key = all(name.startswith("payload.") for name in tree.fields)
 
     def decode(self, payloads: Payloads, headers: Headers | None = None) -> Cells:
         def run_unless_enveloped(*arrays: Any) -> int:
             data, start, lengths, *_, status = arrays
-            return 0 if _mark_envelopes(data, start, lengths, status) else self._run(*arrays)
+            return 0 if mark_envelopes(data, start, lengths, status) else self._run(*arrays)
 
         cells = decode_payloads(payloads, run_unless_enveloped, self._cells_per_event)
         if not (enveloped := np.flatnonzero(cells.status == _ENVELOPED).tolist()):
@@ -85,7 +87,7 @@ class JsonDecoder:
         return decode_payloads(payloads, self._run, self._cells_per_event)
 
 
-def _edge_table(tree: FieldTree) -> Array:
+def edge_table(tree: FieldTree) -> Array:
     nodes = {path: node for node, path in enumerate(tree.steps)}
     edges = [
         (wrap64(hash_text(name) + nodes[path] * _NODE_SALT), nodes[target], tree.number(target))
@@ -295,7 +297,7 @@ def _frame_bytes(data: Array, position: int, length: int) -> int:
 
 
 @kernel
-def _mark_envelopes(data: Array, position: int, lengths: Array, status: Array) -> bool:
+def mark_envelopes(data: Array, position: int, lengths: Array, status: Array) -> bool:
     """Mark the events whose first key is one of Connect's, and say whether there are any."""
     found = False
     for event in range(len(lengths)):
@@ -310,7 +312,7 @@ def _mark_envelopes(data: Array, position: int, lengths: Array, status: Array) -
 
 
 @kernel
-def _decode(
+def decode_objects(
     edges: Array,
     stack: Array,
     data: Array,

@@ -46,12 +46,14 @@ def cost_of(link: Link, prediction: float, label: float) -> float:
 def score(weights: Array, link: Link, rows: Rows, first: int = 0, step: int = 1) -> Array:
     """Predictions, then costs, of every `step`th row; NaN for the others and for bad rows."""
     scored = np.empty((2, len(rows.status)))
-    _score(weights, link, rows, first, step, scored)
+    score_rows(weights, link, rows, first, step, scored)
     return scored
 
 
 @kernel
-def _score(weights: Array, link: Link, rows: Rows, first: int, step: int, scored: Array) -> None:
+def score_rows(
+    weights: Array, link: Link, rows: Rows, first: int, step: int, scored: Array
+) -> None:
     for row in range(len(rows.status)):
         scored[0, row] = scored[1, row] = math.nan
     for row in range(first, len(rows.status), step):

@@ -12,14 +12,14 @@ import numpy as np
 
 from streamgrad.compiled import Array, inlined, kernel, signed
 from streamgrad.errors import DataError
-from streamgrad.features.featurize import Featurizer, _featurize
+from streamgrad.features.featurize import Featurizer, featurize_rows
 from streamgrad.features.layout import Scratch, Tables
 from streamgrad.features.rows import Rows
 from streamgrad.formats import reasons
 from streamgrad.formats.cells import CELL, PADDING, Cells
 from streamgrad.formats.connect import unwrap
-from streamgrad.formats.json_events import _decode, _edge_table, _mark_envelopes
-from streamgrad.model.loss import Link, _score
+from streamgrad.formats.json_events import decode_objects, edge_table, mark_envelopes
+from streamgrad.model.loss import Link, score_rows
 from streamgrad.model.state import ModelState
 
 MAX_EVENTS = 10_000
@@ -70,7 +70,7 @@ class Scorer:
         )
         scaling = np.zeros((len(featurizer.spec.numbers) + 1, 2))
         self._work = _Work(
-            edges=_edge_table(featurizer.tree),
+            edges=edge_table(featurizer.tree),
             stack=np.empty((reasons.MAX_DEPTH, 4), np.int64),
             tables=featurizer.layout.tables,
             scratch=featurizer.layout.new_scratch(),
@@ -189,17 +189,17 @@ def _score_events(
         event = part - signed(has_context)
         # The context's cells stay in front, and each event's own overwrite the last one's.
         length, own = lengths[part : part + 1], work.cells[shared:]
-        if spots_envelopes and _mark_envelopes(data, position, length, status):
+        if spots_envelopes and mark_envelopes(data, position, length, status):
             return _fail(work, signed(_ENVELOPED), event, zero)
-        _decode(work.edges, work.stack, data, position, length, own, bounds, status)
+        decode_objects(work.edges, work.stack, data, position, length, own, bounds, status)
         position += lengths[part]
         bounds[1] += shared
         field = _clashing_field(work, shared) if shared else -1
         if field >= 0:
             return _fail(work, signed(_CLASH), event, field)
         cells = Cells(data, work.cells, bounds, status)
-        _featurize(work.tables, work.scratch, scaling, cells, zero, labelled, rows)
-        _score(weights, link, rows, zero, one, work.scored)
+        featurize_rows(work.tables, work.scratch, scaling, cells, zero, labelled, rows)
+        score_rows(weights, link, rows, zero, one, work.scored)
         if work.scored[0, 0] != work.scored[0, 0]:
             return _fail(work, signed(rows.status[0]), event, signed(rows.culprits[0]))
         features += rows.bounds[1] + bounds[1]

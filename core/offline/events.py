@@ -17,7 +17,7 @@ from streamgrad.formats.paths import FieldTree
 Item = TypeVar("Item")
 OnProgress = Callable[[int, float | None], None]  # more events, and the share of all that is done
 
-_BATCHES_AHEAD = 3
+_BATCHES_AHEAD = 2
 
 
 class FileCells(NamedTuple):
@@ -43,9 +43,10 @@ class Data(NamedTuple):
             self.paths, self.options, spec.fields, optional=optional, verbatim=spec.worded_fields
         )
         repeats = Repeats(spec) if labelled and spec.label.id else None
-        for batch in read_ahead(batches):
+        decoded = ((batch, list(decoder.decode(batch))) for batch in batches)
+        for batch, slices in read_ahead(decoded):
             first_row = 0
-            for cells in decoder.decode(batch):
+            for cells in slices:
                 yield FileCells(repeats.skip_next(cells) if repeats else cells, batch, first_row)
                 first_row += len(cells.status)
             if self.on_progress:

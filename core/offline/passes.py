@@ -79,13 +79,13 @@ def _runs(pieces: Iterator[Cells]) -> Iterator[Cells]:
         held.append(select(piece, np.arange(len(piece.status))))
         size += size_in_cells(held[-1])
         if size >= CELLS_IN_MEMORY:
-            run, held, size = _joined(held), [], 0
+            run, held, size = join_cells(held), [], 0
             yield run
     if held:
-        yield _joined(held)
+        yield join_cells(held)
 
 
-def _joined(pieces: list[Cells]) -> Cells:
+def join_cells(pieces: list[Cells]) -> Cells:
     data_before = cells_before = 0
     bounds = [np.zeros(1, np.int64)]
     for piece in pieces:

@@ -11,7 +11,14 @@ import numpy as np
 from streamgrad.compiled import Array
 from streamgrad.errors import DataError
 from streamgrad.features.featurize import Featurizer
-from streamgrad.features.scaling import CENTRE, SPREAD, fit_scaling, merge_scaling, read_scaling
+from streamgrad.features.scaling import (
+    CENTRE,
+    LATE_VALUES,
+    SPREAD,
+    fit_scaling,
+    merge_scaling,
+    read_scaling,
+)
 from streamgrad.features.spec import Spec
 from streamgrad.formats.cells import Cells
 from streamgrad.formats.reasons import OK, SKIPPED
@@ -80,7 +87,7 @@ def _usable_numbers(featurizer: Featurizer, piece: Piece) -> tuple[Array, str | 
 
 
 class _Watch:
-    """Scales each number that has no spread yet, as soon as it takes a second value."""
+    """Scales each number that has no spread yet, by the first values that differ from its first."""
 
     def __init__(self, spec: Spec, scaling: Array) -> None:
         self.scaling = scaling
@@ -91,17 +98,19 @@ class _Watch:
 
     def observe(self, numbers: Array) -> None:
         for column, seen in list(self.waiting.items()):
+            fresh = np.clip(numbers[~np.isnan(numbers[:, column]), column], -_LARGEST, _LARGEST)
+            if not len(values := np.concatenate([seen, fresh])):
+                continue
             if column == len(self._spec.numbers):
                 self.scaling[-1] = fit_scaling(numbers, self._spec)[-1]
-            else:
-                fresh = numbers[~np.isnan(numbers[:, column]), column]
-                values = np.concatenate([seen, np.clip(fresh, -_LARGEST, _LARGEST)])
-                self.waiting[column] = values[:WARM_UP_EVENTS]
-                if len(values) and values.min() < values.max():
-                    centre = self.scaling[column, CENTRE] = np.sort(values)[len(values) // 2]
-                    distances = np.abs(values[values != centre] - centre)
-                    self.scaling[column, SPREAD] = np.median(distances)
-            if self.scaling[column, SPREAD]:
+                del self.waiting[column]
+                continue
+            others = values[values != values[0]][:LATE_VALUES]
+            self.waiting[column] = values = np.concatenate([values[:1], others])
+            if len(others):
+                centre = self.scaling[column, CENTRE] = np.sort(values)[(len(values) - 1) // 2]
+                self.scaling[column, SPREAD] = np.median(np.abs(values[values != centre] - centre))
+            if len(others) == LATE_VALUES:
                 del self.waiting[column]
 
 
