@@ -19,7 +19,10 @@ install: .venv/installed .venv/kernels
 demo: install
 	$(BIN)/streamgrad demo
 
+# Compiled first, so that no test waits for that.
 test: install
+	$(BIN)/python -m compileall -q core producers consumers schemas
+	$(BIN)/streamgrad compile
 	$(BIN)/pytest
 
 # mypy cannot follow the folder mapping, so it checks a copy laid out as the wheel is.
@@ -33,4 +36,4 @@ lint: install
 
 bench: install
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'
-	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks $(if $(DATA),--data $(DATA))

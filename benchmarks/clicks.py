@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv
 
 COUNTS = [f"I{number}" for number in range(1, 14)]
@@ -47,26 +46,9 @@ def click_batches(rows, seed=0):
         yield pa.record_batch(columns | {"y": clicked.astype(np.int64)})
 
 
-def vowpal_lines(batch):
-    """The rows in Vowpal Wabbit's text format; a letter tells the categories apart."""
-    parts = [pc.if_else(pc.equal(batch["y"], 1), "1 |i", "-1 |i")]
-    for number, name in enumerate(COUNTS):
-        parts.append(pc.binary_join_element_wise(f" {number}:", batch[name].cast("string"), ""))
-    parts.append(pa.scalar(" |c"))
-    for letter, name in zip("abcdefghijklmnopqrstuvwxyz", CATEGORIES, strict=True):
-        parts.append(pc.binary_join_element_wise(f" {letter}", batch[name], ""))
-    return pc.binary_join_element_wise(*parts, "\n", "", null_handling="skip")
-
-
-def write_clicks(folder: Path, rows, seed=0):
-    """Write the same rows as CSV and as Vowpal Wabbit text, unless they are there already."""
-    table_path, text_path = (folder / f"clicks-{rows}-{seed}.{kind}" for kind in ("csv", "vw"))
-    if not text_path.exists():
-        draft = text_path.with_suffix(".part")
-        with table_path.open("wb") as table, draft.open("w") as text:
-            for number, batch in enumerate(click_batches(rows, seed)):
-                options = csv.WriteOptions(include_header=number == 0, quoting_style="none")
-                csv.write_csv(batch, table, options)
-                text.writelines(vowpal_lines(batch).to_pylist())
-        draft.rename(text_path)
-    return table_path, text_path
+def write_clicks(folder: Path, rows):
+    path = folder / "clicks.csv"
+    with path.open("wb") as file:
+        for number, batch in enumerate(click_batches(rows)):
+            csv.write_csv(batch, file, csv.WriteOptions(number == 0, quoting_style="none"))
+    return path

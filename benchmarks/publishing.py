@@ -21,7 +21,7 @@ READY_PAYLOADS = 50_000  # which the bare loop sends over and over, so that load
 
 def benchmark(rows, repeats, broker, folder):
     cluster, name = Cluster({"bootstrap.servers": broker}), f"publishing{secrets.token_hex(4)}"
-    table, ready, recording = write_clicks(folder, rows)[0], folder / "ready", folder / "recording"
+    table, ready, recording = write_clicks(folder, rows), folder / "ready", folder / "recording"
     ready.write_bytes(marshal.dumps(CLICKS.payloads(next(CLICKS.batches(READY_PAYLOADS)))))
 
     def config(topic):

@@ -16,7 +16,8 @@ import psutil
 import pyarrow as pa
 
 import streamgrad
-from benchmarks.clicks import CATEGORIES, COUNTS, FEATURES, click_batches, vowpal_lines
+from benchmarks.clicks import CATEGORIES, COUNTS, FEATURES, click_batches
+from benchmarks.shapes import CLICKS
 from streamgrad.config import parse_config
 from streamgrad.consumers.server import listen, serve_app
 from streamgrad.kafka.broker import HOST, free_port
@@ -38,7 +39,7 @@ def compare_in_process(model, batch):
     from river import linear_model, preprocessing
     from river.compose import SelectType
 
-    rows, lines = batch.to_pylist(), [line.strip() for line in vowpal_lines(batch).to_pylist()]
+    rows, lines = batch.to_pylist(), [line.strip() for line in CLICKS.vowpal_lines(batch)]
     events = [{k: v for k, v in row.items() if v is not None and k != "y"} for row in rows]
 
     def as_line(event):

@@ -26,7 +26,7 @@ _names = (f"speed{number}" for number in itertools.count())
 class Load:
     """The same rows as a topic, as Vowpal Wabbit text and as CSV."""
 
-    def __init__(self, shape, rows, folder, broker=None, writes_csv=False):
+    def __init__(self, shape, rows, folder, broker=None, writes_csv=False, writes_text=True):
         self.shape, self.rows, self.folder, self._broker = shape, rows, folder, broker or "none"
         self.text_path, self.csv_path = folder / "rows.vw", folder / "rows.csv"
         self._topic = next(_names)
@@ -35,7 +35,8 @@ class Load:
         publisher = broker and Publisher(config, self._cluster, shape.partitions)
         with self.text_path.open("w") as text, self.csv_path.open("wb") as table:
             for number, batch in enumerate(shape.batches(rows)):
-                text.writelines(shape.vowpal_lines(batch))
+                if writes_text:
+                    text.writelines(shape.vowpal_lines(batch))
                 if publisher:
                     publisher.publish(shape.payloads(batch))
                 if writes_csv:

@@ -1,0 +1,43 @@
+"""Runs every benchmark in turn. Each is also a module of its own, with flags for its size."""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+
+SELF_CONTAINED = [
+    "speed",
+    "scaling",
+    "framing",
+    "publishing",
+    "solvers",
+    "serving",
+    "freshness",
+    "join",
+    "metrics",
+    "shift",
+    "fault_seeds",
+    "endurance kills",
+    "endurance resume",
+    "endurance soak",
+]
+ON_PUBLIC_DATA = [
+    "learning {}/streams",
+    "merging {}/streams",
+    "merging {}/streams --kafka",
+    "newsgroups {}/streams/newsgroups.csv.gz",
+    "nist {}/nist",
+    "raw_data {}/raw",
+]
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="the public data that docs/benchmarks.md lists")
+    data = parser.parse_args().data
+    failed = []
+    for line in SELF_CONTAINED + (ON_PUBLIC_DATA if data else []):
+        name, *arguments = (word.format(data) for word in line.split())
+        print(f"\n## {' '.join([name, *arguments])}", flush=True)
+        if subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *arguments]).returncode:
+            failed.append(name)
+    sys.exit(f"failed: {', '.join(failed)}" if failed else 0)
