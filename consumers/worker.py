@@ -34,7 +34,7 @@ def run_worker(
         ports = WorkerPorts(
             source=source,
             topics=open_topics(config, cluster, warns=not supervised),
-            updates=KafkaLog(cluster, f"{name}.updates", f"{name}.readers"),
+            updates=KafkaLog(cluster, f"{name}.updates", f"{name}.readers").open_writer(),
             model_log=model_log,
             rejects=KafkaRejects(cluster, f"{name}.rejects"),
             new_id=new_id,

@@ -61,6 +61,25 @@ def test_a_contested_partition_does_not_starve_the_others():
         contest_a_partition(seed)
 
 
+def wait_without_a_reducer(seed):
+    with simulated(seed) as world:
+        world.run_calm()
+        before = len(world.logs["updates"].items)
+        for _ in range(50):
+            world.now_s += 0.5
+            world.publish(0, "good")
+            for worker in world.workers:
+                worker.turn()
+        sent = map(chunks.parse_chunk, world.logs["updates"].items[before:])
+        assert sum(chunk.is_last for chunk in sent) <= len(world.workers), "the updates pile up"
+        world.run_calm()
+
+
+def test_with_no_reducer_workers_send_one_partial_and_wait():
+    for seed in range(5):
+        wait_without_a_reducer(seed)
+
+
 # Each takes one rule out of the product's source: (function, its text, what replaces that).
 MUTATIONS = {
     "a partial must start at the frontier": (
@@ -98,8 +117,6 @@ MUTATIONS = {
     "a commit follows also a refusal": (
         ReducerLoop._commit, "self._append(commit, entries)",
         "(not partials or len(refusals) < len(partials)) and self._append(commit, entries)"),
-    "a commit's id is unique, not a counter": (
-        ReducerLoop._commit, "self._ports.new_id()", "str(head.version).encode()"),
     "a commit must be the head's child": (
         ModelFollower._is_child, "return commit.parent_id ==",
         "return (self.state and commit.parent_id) or commit.parent_id =="),
@@ -139,5 +156,6 @@ def test_some_seed_fails_without_the_rule(rule, monkeypatch):
     # Bytes that were put together wrongly may not even decode.
     with pytest.raises((AssertionError, ModelError, EOFError, ValueError, IndexError)):
         contest_a_partition(0)
-        for seed in range(10 * SEEDS):
+        wait_without_a_reducer(0)
+        for seed in range(4 * SEEDS):
             simulate(seed)

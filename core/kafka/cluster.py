@@ -192,7 +192,7 @@ class Cluster:
     def offsets_at(self, partitions: Iterable[Partition], time_ms: int) -> dict[Partition, int]:
         """The first events from that time on, or where a partition ends if it has none."""
         ends = self.end_offsets(partitions)  # first, so that an event that comes now is not missed
-        found = self._offsets(ends, OffsetSpec.for_timestamp(time_ms))
+        found = self._offsets(ends, OffsetSpec.for_timestamp(time_ms), lowest=-1)
         return {p: offset if offset >= 0 else ends[p] for p, offset in found.items()}
 
     def first_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
@@ -202,25 +202,34 @@ class Cluster:
         """Where committed events end."""
         return self._offsets(partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
 
-    def _offsets(self, partitions: Iterable[Partition], which: Any) -> dict[Partition, int]:
-        partitions = list(partitions)
+    def _offsets(
+        self, partitions: Iterable[Partition], which: Any, lowest: int = 0
+    ) -> dict[Partition, int]:
+        wanted = {TopicPartition(*partition): which for partition in partitions}
+
+        def ask() -> dict[Partition, int]:
+            with kafka_errors("to list offsets"):
+                asked = self.admin.list_offsets(
+                    wanted,
+                    isolation_level=IsolationLevel.READ_COMMITTED,
+                    request_timeout=REQUEST_TIMEOUT_S,
+                )
+                found = {
+                    Partition(p.topic, p.partition): a.result().offset for p, a in asked.items()
+                }
+            # Never pass on a negative offset: to a trim, -1 means "everything".
+            if unknown := [partition for partition, offset in found.items() if offset < lowest]:
+                raise Unavailable(f"Kafka does not tell the offsets of {min(unknown)}")
+            return found
+
         try:
-            return self._list_offsets(partitions, which)
+            return ask()
         except Unavailable:
             # Left alone, the client goes on asking with the leader and epoch that it has cached.
             with kafka_errors("to list offsets"):
-                for topic in {partition.topic for partition in partitions}:
+                for topic in {partition.topic for partition in wanted}:
                     self.admin.list_topics(topic, CONNECT_TIMEOUT_S)
-            return self._list_offsets(partitions, which)
-
-    def _list_offsets(self, partitions: list[Partition], which: Any) -> dict[Partition, int]:
-        with kafka_errors("to list offsets"):
-            asked = self.admin.list_offsets(
-                {TopicPartition(*partition): which for partition in partitions},
-                isolation_level=IsolationLevel.READ_COMMITTED,
-                request_timeout=REQUEST_TIMEOUT_S,
-            )
-            return {Partition(p.topic, p.partition): a.result().offset for p, a in asked.items()}
+            return ask()
 
     def _await_leaders(self, topic: str) -> None:
         """A client that asks too early remembers for a long time that the topic is unknown."""

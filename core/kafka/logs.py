@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import Self
 
 from confluent_kafka import Consumer, KafkaError, TopicPartition
 
@@ -25,6 +26,11 @@ class KafkaLog:
     @cached_property
     def _writer(self) -> Writer:
         return Writer(self._cluster, self._topic)
+
+    def open_writer(self) -> Self:
+        """A new producer waits up to half a second for its id, which can pass during start-up."""
+        self._writer.send(())
+        return self
 
     def append(self, messages: Iterable[bytes]) -> int:
         self._writer.send(messages)
