@@ -9,7 +9,14 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import (
+    OFFSET_END,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
 
 from streamgrad.compiled import Array
 from streamgrad.errors import BrokerError, Unavailable
@@ -59,10 +66,16 @@ class KafkaSource:
     def read_from(self, offsets: Mapping[Partition, int]) -> None:
         with kafka_errors("to move to the model's frontier"), self._renewed_on_failure():
             self._consumer.pause([TopicPartition(*p) for p in self._reading - offsets.keys()])
-            self._consumer.resume([TopicPartition(*p) for p in offsets.keys() - self._reading])
+            resumed = offsets.keys() - self._reading
+            self._consumer.resume([TopicPartition(*p) for p in resumed])
             self._reading, self._before_end = set(offsets), set(offsets)
             self._short = {}
             self._seek(offsets)
+        if resumed:
+            # An idle connection would notice only after a second; any request wakes it.
+            with suppress(KafkaException):
+                ends = [TopicPartition(*partition, OFFSET_END) for partition in resumed]
+                self._consumer.offsets_for_times(ends, _START_WAIT_S)
 
     def poll(self, timeout_s: float) -> Batch:
         try:
