@@ -271,7 +271,6 @@ def test_a_killed_reducer_fires_two_alerts_until_another_starts(stack):
     wait_for(lambda: not stack.prometheus.query(stuck))
 
 
-@pytest.mark.xfail(run=False, reason="a worker cannot seek after an offset out of range")
 def test_events_deleted_unread_fire_data_lost(stack):
     worker = stack.textbook.services[-1]
     worker.terminate()

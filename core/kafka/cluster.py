@@ -44,12 +44,13 @@ _PRODUCER_DEFAULTS = {
     "partitioner": "murmur2_random",  # as Java's clients do
 }
 _PRODUCER_REQUIRED = {"acks": "all", "enable.idempotence": True}  # nothing lost, nothing reordered
-_CONSUMER_DEFAULTS = {
-    "fetch.queue.backoff.ms": 5,
+_CONSUMER_DEFAULTS: dict[str, Any] = {
+    "fetch.queue.backoff.ms": 1,
     "fetch.wait.max.ms": 100,  # a seek waits for the fetch before it
     "fetch.error.backoff.ms": 50,
-    "fetch.max.bytes": 16 << 20,
-    "queued.min.messages": 20_000,
+    # Little enough that a message is still in the processor's cache when its turn comes.
+    "fetch.max.bytes": 1 << 20,
+    "queued.min.messages": 5000,
     "queued.max.messages.kbytes": 32 << 10,
     "topic.metadata.refresh.interval.ms": 10_000,  # to notice new partitions
 }
@@ -132,6 +133,10 @@ class Cluster:
     def consumer(self, group: str, **defaults: Any) -> Consumer:
         is_classic = self._properties.get("group.protocol", "classic") == "classic"
         defaults = _CONSUMER_DEFAULTS | (_CLASSIC_GROUP_DEFAULTS if is_classic else {}) | defaults
+        # The client refuses to fetch less at a time than a message may hold.
+        largest = str(self._properties.get("message.max.bytes", 0))
+        if largest.isdigit():
+            defaults["fetch.max.bytes"] = max(defaults["fetch.max.bytes"], int(largest))
         required = {
             "group.id": group,
             "enable.partition.eof": defaults.get("enable.partition.eof", False),

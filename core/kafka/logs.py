@@ -12,7 +12,13 @@ from streamgrad.kafka.writer import Writer
 from streamgrad.protocol.ports import OutOfRange
 from streamgrad.protocol.records import Partition, Reject, to_avro
 
-_MESSAGES_A_READ = 128
+_MESSAGES_A_READ = 32
+_FETCHING = {
+    "fetch.max.bytes": 4 << 20,
+    "max.partition.fetch.bytes": 4 << 20,
+    "queued.max.messages.kbytes": 8 << 10,
+    "fetch.queue.backoff.ms": 5,
+}
 
 
 class KafkaLog:
@@ -38,9 +44,8 @@ class KafkaLog:
         return self._writer.last_offset
 
     def seek(self, offset: int) -> None:
-        settings = {"max.partition.fetch.bytes": 4 << 20}
         if self._consumer is None:
-            self._consumer = self._cluster.consumer(self._group, **settings)
+            self._consumer = self._cluster.consumer(self._group, **_FETCHING)
         with kafka_errors(f"to move in {self._topic}"):
             self._consumer.assign([TopicPartition(self._topic, 0, offset)])
 

@@ -16,13 +16,6 @@ from streamgrad.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, translate
 from streamgrad.protocol.records import Partition
 
 _FRESH_S = 0.5  # a topic cannot be deleted, made anew and filled past our offsets this fast
-# Small fetches are still in the cache when they are read.
-_RANGE_SETTINGS = {
-    "enable.partition.eof": True,
-    "fetch.max.bytes": 1 << 20,
-    "queued.min.messages": 5000,
-    "fetch.queue.backoff.ms": 1,
-}
 
 
 class KafkaTopics:
@@ -62,7 +55,7 @@ def read_ranges(
     """The messages at these offsets, in stretches of one partition, without joining the group."""
     stops = {partition: span.stop for partition, span in ranges.items() if span}
     has_several_topics = len({partition.topic for partition in stops}) > 1
-    with closing(cluster.consumer(group, **_RANGE_SETTINGS)) as consumer:
+    with closing(cluster.consumer(group, **{"enable.partition.eof": True})) as consumer:
         consumer.assign([TopicPartition(*key, ranges[key].start) for key in stops])
         heard_s = time.monotonic()
         while stops:

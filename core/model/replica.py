@@ -88,6 +88,11 @@ class Replica:
         races = self._method.tunes and sum(len(rows.status) for rows in sample) >= FEWEST_TO_RACE
         cost_from(race_rates(groups, cost_from) if races else np.zeros(len(groups)))
 
+    def touches_over(self, weights: int) -> bool:
+        """Whether so many weights have changed; never within a mini-batch, lest a sync cut it."""
+        counts = self._learner.counts
+        return bool(counts[TOUCHED] > weights and not counts[DEFERRED])
+
     def take_changes(self) -> Array:
         """What was learned since the last call. The replica equals the model again."""
         learner = self._learner

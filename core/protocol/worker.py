@@ -21,6 +21,7 @@ from streamgrad.protocol.warm_up import WARM_UP_EVENTS, Piece, WarmUp
 from streamgrad.protocol.work import Work
 
 MAX_PARTIAL_EVENTS = 1_000_000
+MAX_PARTIAL_WEIGHTS = 1_000_000  # about; this bounds the memory that a sync takes
 MAX_REJECT_BYTES = 900_000
 _LATE_SCALING_CHECK_EVENTS = 1000
 _MAX_UNSENT_REJECT_BYTES = 32 << 20
@@ -90,7 +91,9 @@ class Worker:
     def is_full(self) -> bool:
         if self._warm_up:
             return self._warm_up.events >= WARM_UP_EVENTS
-        overflows = self._reject_bytes > _MAX_UNSENT_REJECT_BYTES
+        overflows = self._reject_bytes > _MAX_UNSENT_REJECT_BYTES or self._replica.touches_over(
+            MAX_PARTIAL_WEIGHTS
+        )
         is_urgent = overflows or (
             self.work.events % self._check_every == 0 and self._late_scaling.is_ready
         )
