@@ -6,7 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from streamgrad.compiled import Array, inlined, kernel, shift_right, signed, subroutine, unsigned
+from streamgrad.compiled import (
+    Array,
+    inlined,
+    kernel,
+    prefetch,
+    shift_right,
+    signed,
+    subroutine,
+    unsigned,
+)
 from streamgrad.features.combinations import put_crosses, put_overlaps
 from streamgrad.features.examples import Examples
 from streamgrad.features.layout import (
@@ -222,6 +231,8 @@ def _featurize_event(
         field = tables.fields[unsigned(cell["field"])]
         roles, kind, value, length = field["roles"], cell["kind"], cell["value"], cell["length"]
         status = OK
+        if kind >= TEXT:  # the processor cannot follow all of a table's columns by itself
+            prefetch(data, value + 128)
         column = unsigned(field["number"])
         is_count = roles == NUMBER and kind == INTEGER and cell["key"] == 0
         if is_count and math.isnan(rows.numbers[row, column]):  # the commonest case, cut short

@@ -151,7 +151,11 @@ def _parse_every_row(chunk: _Chunk, dialect: Dialect, positions: Sequence[int]) 
             pyarrow.csv.ReadOptions(
                 column_names=names, use_threads=False, block_size=len(chunk.data) + 1
             ),
-            pyarrow.csv.ParseOptions(delimiter=dialect.delimiter, invalid_row_handler=on_ragged),
+            pyarrow.csv.ParseOptions(
+                delimiter=dialect.delimiter,
+                quote_char='"' if b'"' in chunk.data else False,  # which parses faster
+                invalid_row_handler=on_ragged,
+            ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),
                 include_columns=[names[position] for position in positions],

@@ -21,6 +21,7 @@ from streamgrad.formats.cells import FLOAT, INTEGER, PADDING
 NOT_PARSED = -1
 NO_TIME = -(2**63)
 HIGH_BITS = 0x8080808080808080 - 2**64
+_HIGH_NIBBLES = 0xF0F0F0F0F0F0F0F0 - 2**64
 _MIXER_1 = 0xBF58476D1CE4E5B9 - 2**64
 _MIXER_2 = 0x94D049BB133111EB - 2**64
 _POWERS_OF_TEN = np.array([float(10**exponent) for exponent in range(23)])
@@ -121,6 +122,19 @@ def _read_digits(data: Array, position: int, end: int, number: int) -> tuple[int
     return number, position
 
 
+@inlined
+def _short_integer(data: Array, start: int, length: int) -> int:
+    """Up to eight digits and nothing else, read with no branch on their count; otherwise -1."""
+    if length > 8:
+        return -1
+    digits = (first_bytes(data, start, length) ^ 0x3030303030303030) << 64 - 8 * length
+    if (digits | digits + 0x0606060606060606) & _HIGH_NIBBLES:
+        return -1
+    pairs = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF
+    fours = (pairs * 100 + (pairs >> 16)) & 0x0000FFFF0000FFFF
+    return (fours * 10_000 + (fours >> 32)) & 0xFFFFFFFF
+
+
 @subroutine
 def _read_long_number(data: Array, start: int, end: int) -> float:
     following = data[end]
@@ -133,6 +147,9 @@ def _read_long_number(data: Array, start: int, end: int) -> float:
 @inlined
 def parse_number(data: Array, start: int, end: int) -> tuple[int, int]:
     """Read a decimal number as (INTEGER, value) or (FLOAT, bits), or give NOT_PARSED."""
+    short = _short_integer(data, start, end - start)
+    if short >= 0:
+        return INTEGER, short
     negative = data[start] == _MINUS
     first = start + (negative or data[start] == _PLUS)
     digits, position = _read_digits(data, first, end, 0)

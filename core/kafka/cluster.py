@@ -54,7 +54,7 @@ _CONSUMER_DEFAULTS: dict[str, Any] = {
     "queued.max.messages.kbytes": 32 << 10,
     "topic.metadata.refresh.interval.ms": 10_000,  # to notice new partitions
 }
-_CLASSIC_GROUP_DEFAULTS = {
+_CLASSIC_GROUP_DEFAULTS: dict[str, Any] = {
     "group.protocol": "classic",
     "session.timeout.ms": 10_000,
     "heartbeat.interval.ms": 500,
