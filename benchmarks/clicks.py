@@ -50,5 +50,7 @@ def write_clicks(folder: Path, rows):
     path = folder / "clicks.csv"
     with path.open("wb") as file:
         for number, batch in enumerate(click_batches(rows)):
-            csv.write_csv(batch, file, csv.WriteOptions(number == 0, quoting_style="none"))
+            csv.write_csv(
+                batch, file, csv.WriteOptions(include_header=number == 0, quoting_style="none")
+            )
     return path

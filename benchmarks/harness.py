@@ -4,6 +4,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -24,15 +25,20 @@ class Usage(NamedTuple):
 
 
 def measure(*command, stdout=subprocess.DEVNULL):
+    # A process inherits its parent's peak memory, so this file, which is small, starts it.
+    with tempfile.NamedTemporaryFile("r") as report:
+        launcher = [sys.executable, "-S", __file__, report.name, *map(str, command)]
+        if subprocess.run(launcher, stdout=stdout).returncode:
+            raise SystemExit(f"failed: {' '.join(map(str, command))}")
+        return Usage(*map(float, report.read().split()))
+
+
+def _launch(report, *command):
     began_s = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), stdout=stdout)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise SystemExit(f"failed: {' '.join(map(str, command))}")
-    return Usage(
-        usage.ru_utime + usage.ru_stime, time.perf_counter() - began_s, usage.ru_maxrss / 1024
-    )
+    _, status, usage = os.wait4(os.posix_spawnp(command[0], command, os.environ), 0)
+    cpu_s, wall_s = usage.ru_utime + usage.ru_stime, time.perf_counter() - began_s
+    Path(report).write_text(f"{cpu_s} {wall_s} {usage.ru_maxrss / 1024}")
+    return os.waitstatus_to_exitcode(status)
 
 
 def streamgrad(*arguments):
@@ -46,3 +52,7 @@ def print_header(*names):
 
 def print_row(*cells):
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+if __name__ == "__main__":
+    sys.exit(_launch(*sys.argv[1:]))

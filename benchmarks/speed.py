@@ -40,7 +40,11 @@ class Load:
                 if publisher:
                     publisher.publish(shape.payloads(batch))
                 if writes_csv:
-                    csv.write_csv(batch, table, csv.WriteOptions(number == 0, quoting_style="none"))
+                    csv.write_csv(
+                        batch,
+                        table,
+                        csv.WriteOptions(include_header=number == 0, quoting_style="none"),
+                    )
         if publisher:
             publisher.confirm()
 

@@ -15,14 +15,13 @@ from rich.text import Text
 
 from streamgrad.api import Model
 from streamgrad.cli.output import number, table
-from streamgrad.cli.plots import draw_curves
+from streamgrad.cli.plots import cost_curves, draw_curves
 from streamgrad.config import Config, load_config
 from streamgrad.consumers.service import StopSignal
 from streamgrad.consumers.supervisor import run_pipeline
 from streamgrad.kafka.broker import KAFKA_VERSION, LocalBroker
 from streamgrad.kafka.cluster import Cluster
 from streamgrad.model.state import ModelState
-from streamgrad.monitoring.costs import Sums
 from streamgrad.monitoring.status import status_of
 from streamgrad.producers.publisher import Publisher
 from streamgrad.producers.shipping import (
@@ -136,20 +135,14 @@ class _Demo:
         return f"{status['learned']:,} events learned; log loss {number(status['loss'])}"
 
     def _picture(self, model: ModelState) -> Group:
-        blocks = Sums(*model.costs.blocks().T)
-        counts, costs = np.asarray(blocks.events), np.asarray(blocks.cost)
-        thousands = ((self._learned - counts.sum() + np.cumsum(counts)) / 1000).tolist()
-        five = [np.convolve(column, np.ones(5))[: len(counts)] for column in (costs, counts)]
-        curves = {
-            "last 1,000": (thousands, (costs / counts).tolist()),
-            "last 5,000": (thousands, (five[0] / five[1]).tolist()),
-        }
         width, height = plot_size(self._console)
         shift = self._events // 2
         note = f"At {shift:,} events, users {'became' if self._learned > shift else 'will become'}"
         return Group(
             Text(f"{self._summary(model)}. {note} more sensitive to price."),
-            Text.from_ansi(draw_curves(curves, "thousand events", width, height), no_wrap=True),
+            Text.from_ansi(
+                draw_curves(cost_curves(model), "thousand events", width, height), no_wrap=True
+            ),
         )
 
 
