@@ -7,8 +7,13 @@ _PASSES = 3  # enough to end the warm-up
 
 
 @click.command("compile")
-def compile_kernels() -> None:
+def compile_command() -> None:
     """Compile the kernels that learn and predict, so that later commands start at once."""
+    compile_kernels()
+    click.echo("The kernels are compiled.")
+
+
+def compile_kernels() -> None:
     from streamgrad.api import Model
     from streamgrad.config import parse_config
     from streamgrad.consumers.events import source_decoder
@@ -37,7 +42,6 @@ def compile_kernels() -> None:
         scorer.use(model)
         scorer.one(b"{}")
         count_missing(model.spec, cells)
-    click.echo("The kernels are compiled.")
 
 
-COMMANDS = (compile_kernels,)
+COMMANDS = (compile_command,)

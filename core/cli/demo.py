@@ -2,6 +2,8 @@
 
 import click
 
+from streamgrad.cli.compiling import compile_kernels
+
 # The events or visits of each demo, and how many come a second.
 _SIZES = {None: (200_000, 10_000), "shipping": (60_000, 1500), "search": (15_000, 500)}
 
@@ -22,12 +24,13 @@ _SIZES = {None: (200_000, 10_000), "shipping": (60_000, 1500), "search": (15_000
 def demo(loop: str | None, events: int | None, rate: float | None, seed: int) -> None:
     """Watch two workers learn a shipping service's prices, on a local Kafka."""
     events, rate = events or _SIZES[loop][0], rate or _SIZES[loop][1]
+    if not loop and events < 20_000:
+        raise click.UsageError("Without --loop, --events must be 20,000 or more.")
+    compile_kernels()  # once, or every process would do it at the same time
     if loop:
         from streamgrad.cli.loop_demo import run_loop_demo
 
         run_loop_demo(loop, events, rate, seed)
-    elif events < 20_000:
-        raise click.UsageError("Without --loop, --events must be 20,000 or more.")
     else:
         from streamgrad.cli.shipping_demo import run_demo
 

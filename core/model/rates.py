@@ -54,7 +54,7 @@ _KINDS = {
     "date": Kind(-1.0),
     "date and hour": Kind(-1.0),
 }
-_INTERCEPTS = {"logistic": Kind(0.0, size=4.0), "squared": Kind(3.0)}
+_INTERCEPTS = {"logistic": Kind(1.4, size=2.0), "squared": Kind(3.0)}
 
 
 def group_table(spec: Spec, learning: Learning) -> Array:
