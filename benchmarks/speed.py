@@ -90,7 +90,9 @@ def from_kafka(load, vowpal, repeats):
         "streamgrad, a worker and the reducer": load.run_pipeline,
         "streamgrad, two workers and the reducer": lambda: load.run_pipeline(2),
         "Vowpal Wabbit, its text file": lambda: measure(*vowpal, "-d", load.text_path, *flags),
-        "Vowpal Wabbit, its binary cache": lambda: measure(*vowpal, *flags, *cache),
+        "Vowpal Wabbit, its binary cache": lambda: measure(
+            *vowpal, "-d", load.text_path, *flags, *cache
+        ),
         "confluent-kafka + fastavro + its binding": lambda: load.run_consumer("binding", few),
         "a consumer that only reads": lambda: load.run_consumer("read-only", load.rows),
     }
