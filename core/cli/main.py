@@ -1,6 +1,7 @@
 """The `streamgrad` command. Commands import what they need as they run, so that help is quick."""
 
 import gc
+import importlib
 import logging
 import os
 import sys
@@ -8,18 +9,6 @@ from typing import NoReturn
 
 import click
 
-from streamgrad.cli import (
-    choosing,
-    compiling,
-    demo,
-    loop,
-    models,
-    pipeline,
-    publishing,
-    recording,
-    setup,
-    status,
-)
 from streamgrad.cli.logs import FORMAT_VARIABLE, start_logging
 from streamgrad.errors import StreamgradError, Unavailable
 
@@ -40,19 +29,10 @@ def cli(quiet: bool, log_format: str) -> None:
     start_logging(log_format, quiet)
 
 
-for module in (
-    choosing,
-    compiling,
-    demo,
-    loop,
-    models,
-    pipeline,
-    publishing,
-    recording,
-    setup,
-    status,
-):
-    for command in module.COMMANDS:
+_COMMAND_MODULES = "choosing compiling demo loop models pipeline publishing recording setup status"
+
+for name in _COMMAND_MODULES.split():
+    for command in importlib.import_module(f"streamgrad.cli.{name}").COMMANDS:
         cli.add_command(command)
 
 
