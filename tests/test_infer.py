@@ -8,8 +8,9 @@ import pytest
 
 from streamgrad.config import Files, Label, Source, parse_config
 from streamgrad.errors import ConfigError, DataError
+from streamgrad.offline.avro_schema import infer_schema
 from streamgrad.offline.config_text import config_text
-from streamgrad.offline.infer import infer_config, infer_schema
+from streamgrad.offline.infer import infer_config
 
 WORDS = ["red", "green", "blue", "small", "large", "shoe", "hat", "coat", "for", "with"]
 CODES = random.Random(0).sample(range(1000, 9000), 60)

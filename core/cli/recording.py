@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from collections import Counter, deque
 from datetime import datetime
 from pathlib import Path
@@ -36,7 +35,6 @@ def record(
     config = read_config(config_path)
     from streamgrad.consumers import recorder
 
-    gc.set_threshold(100_000)  # messages hold no cycles, and collections over them take long
     with progress("Recording") as advance:
         recorded = recorder.record(config, output, since, until, advance)
     report = {"recorded": recorded, "file": output}

@@ -72,8 +72,9 @@ def init(
     if (schema and not topics) or (registry_settings and not registry):
         raise click.UsageError("--schema needs --topic, and -R needs --registry.")
     from streamgrad.config import Source
+    from streamgrad.offline.avro_schema import infer_schema
     from streamgrad.offline.config_text import config_text
-    from streamgrad.offline.infer import infer_config, infer_schema
+    from streamgrad.offline.infer import infer_config
 
     files, kafka = files_table(None, file_flags), {"bootstrap.servers": bootstrap} | kafka
     stem = topics[0] if topics else Path(data[0]).name.split(".")[0]

@@ -51,7 +51,7 @@ def _values(key: str, text: str) -> list[Any]:
         return [_literal(value.strip()) for value in text.split(",")]
     try:
         first, last, count = float(ends[0]), float(ends[1]), int(*ends[2:3])
-        space = {"log": np.geomspace, "linear": np.linspace, "lin": np.linspace}[scale]
+        space = {"log": np.geomspace, "linear": np.linspace}[scale]
         is_sound = math.isfinite(first + last) and (scale != "log" or min(first, last) > 0)
         if not (is_sound and len(ends) == 3 and 1 <= count <= MAX_CANDIDATES):
             raise ValueError

@@ -13,15 +13,12 @@ from streamgrad.config.conditions import parse_filter, split_comparison
 from streamgrad.errors import ConfigError, DataError, near_match
 from streamgrad.formats.reasons import SKIPPED
 from streamgrad.formats.wanted import fold
-from streamgrad.offline.avro_schema import infer_schema
 from streamgrad.offline.kinds import SHARE_THAT_MUST_FIT, Verdict, judge
 from streamgrad.offline.leaks import LeakCheck
 from streamgrad.offline.survey import Leaf, as_number, is_missing, leaves, survey
 
 if TYPE_CHECKING:
     from streamgrad.formats.cells import Cells
-
-__all__ = ["Inferred", "infer_config", "infer_schema"]
 
 NAMES_IN_A_NOTE = 8
 

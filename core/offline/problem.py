@@ -73,7 +73,7 @@ class Problem:
         self._latest = solution.weights
         return solution
 
-    def model(self, solution: Solution, named: bool = True) -> ModelState:
+    def model(self, solution: Solution) -> ModelState:
         """The model as if it had learned these rows online, so that it can go on doing so."""
         census, rows = self.census, self.census.learned
         model = ModelState.founded_by(*first_commit(self.spec, bytes(16), {}, {}))
@@ -97,7 +97,7 @@ class Problem:
         squares = rows * noise * (solution.curvatures + solution.penalties)
         model.weights.slots["squares"][solution.columns] = np.clip(squares, 1e-6, MAX_SQUARES)
         featurizer = batch_featurizer(self.spec)
-        if named and solution.columns.max() >= featurizer.layout.first_hashed:
+        if solution.columns.max() >= featurizer.layout.first_hashed:
             model.names = name_strongest(model, featurizer, self._first_cells)
         return model
 
