@@ -34,7 +34,7 @@ rate_option = click.option(
 )
 
 
-def _published_text(report: dict[str, Any]) -> str:
+def published_text(report: dict[str, Any]) -> str:
     return f"Published {report['published']:,} events to {report['topic']}."
 
 
@@ -66,7 +66,7 @@ def produce(
     show(
         {"published": published, "topic": config.require_source().topics[0]},
         as_json,
-        _published_text,
+        published_text,
     )
 
 
@@ -135,7 +135,7 @@ def _simulator_command(name: str, about: str, shift: str) -> None:
             write_tables(simulator.events(events), output)
         elif config_path:
             show(
-                _publish(simulator, config_path, events, partitions, rate), as_json, _published_text
+                _publish(simulator, config_path, events, partitions, rate), as_json, published_text
             )
         elif server:
             from streamgrad.producers.players import Players, ServerClient, score_report

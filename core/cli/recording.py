@@ -11,7 +11,7 @@ import click
 
 from streamgrad.cli.options import config_option, json_option, range_options, read_config
 from streamgrad.cli.output import number, progress, show, table
-from streamgrad.cli.publishing import rate_option
+from streamgrad.cli.publishing import published_text, rate_option
 
 if TYPE_CHECKING:
     from streamgrad.consumers.rejects import Rejects
@@ -76,8 +76,7 @@ def replay(
     with progress("Publishing") as advance:
         published = replaying.replay(config, path, how, advance)
     topic = ", ".join(config.require_source().topics)
-    report = {"published": published, "topic": topic}
-    show(report, as_json, lambda _: f"Published {published:,} events to {topic}.")
+    show({"published": published, "topic": topic}, as_json, published_text)
 
 
 @click.command()

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from streamgrad.config.events import Files, Label, LabelValue, Source
+from streamgrad.config.events import Files, Label, LabelValue, Source, is_inline_schema
 from streamgrad.config.learning import MAX_FIELDS, Features, Learning
 from streamgrad.config.loop import Join, Serve
 from streamgrad.config.section import Section, expand_variables
@@ -94,7 +94,7 @@ def parse_config(text: str, place: str = "config", folder: Path = Path()) -> Con
         tables["kafka"] = _flatten(tables["kafka"])
     source = tables.get("source")
     schema = source.get("schema") if isinstance(source, dict) else None
-    if isinstance(schema, str) and not _is_inline(schema):
+    if isinstance(schema, str) and not is_inline_schema(schema):
         tables["source"]["schema"] = str(folder / schema)
     model = tables.get("model")
     if isinstance(model, dict) and isinstance(model.get("start_from"), str):
@@ -103,10 +103,6 @@ def parse_config(text: str, place: str = "config", folder: Path = Path()) -> Con
         return msgspec.convert(tables, Config)
     except msgspec.ValidationError as error:
         raise ConfigError(f"{place}: {_explain(str(error))}") from None
-
-
-def _is_inline(schema: str) -> bool:
-    return schema.lstrip().startswith(("{", "["))
 
 
 def _flatten(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -43,7 +43,7 @@ class Source(Section, frozen=True, kw_only=True):
             raise ConfigError(
                 'Avro events need source.schema = "FILE.avsc" or source.registry = "URL"'
             )
-        is_inline = self.schema.lstrip().startswith(("{", "["))
+        is_inline = is_inline_schema(self.schema)
         try:
             return parse_avsc(
                 self.schema if is_inline else Path(self.schema).read_text("utf-8-sig")
@@ -55,6 +55,11 @@ class Source(Section, frozen=True, kw_only=True):
         except (ValueError, RecursionError) as error:
             place = "source.schema" if is_inline else self.schema
             raise ConfigError(f"{place} is not valid JSON: {error}") from None
+
+
+def is_inline_schema(schema: str) -> bool:
+    """Whether `source.schema` is the schema's own JSON, and not a path."""
+    return schema.lstrip().startswith(("{", "["))
 
 
 def parse_avsc(text: str) -> Any:

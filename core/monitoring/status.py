@@ -10,6 +10,7 @@ from streamgrad.protocol.guard import explain_hold
 from streamgrad.protocol.records import Partition
 
 OUTCOMES = ("learned", "rejected", "skipped", "lost")
+LOSS_NAMES = {"logistic": "log loss", "squared": "mean squared error"}
 
 
 def lags(
@@ -35,7 +36,7 @@ def status_of(
     return status | {
         "rejects": model.head.rejects,
         "loss": running_cost(model.costs.recent(), max(WINDOWS)),
-        "loss_name": "log loss" if model.spec.loss == "logistic" else "mean squared error",
+        "loss_name": LOSS_NAMES[model.spec.loss],
         "progressive_loss": totals.mean_cost(),
         "baseline_loss": totals.baseline_cost(model.spec.loss),
         "convergence": verdict.state,

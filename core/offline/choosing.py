@@ -11,6 +11,7 @@ import numpy as np
 from streamgrad.config import Config
 from streamgrad.errors import DataError
 from streamgrad.features.spec import Spec
+from streamgrad.monitoring.status import LOSS_NAMES
 from streamgrad.offline.events import OnProgress
 from streamgrad.offline.grid import Grid, candidates, describe
 from streamgrad.offline.holdout import Fit, Holdout, Loss
@@ -89,10 +90,9 @@ def _is_at_edge(value: Any, values: list[Any]) -> bool:
 
 
 def _heading(holdout: Holdout, fit: Fit, solver: Solver) -> dict[str, Any]:
-    loss_name = "log loss" if fit.spec.loss == "logistic" else "mean squared error"
     return {
         "solver": solver.name,
-        "loss_name": loss_name,
+        "loss_name": LOSS_NAMES[fit.spec.loss],
         "rows": holdout.sizes,
         "rejects": fit.rejects,
     }

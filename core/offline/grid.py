@@ -12,6 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamgrad.config import Config, Learning
+from streamgrad.config.events import is_inline_schema
 from streamgrad.errors import ConfigError, near_match
 
 MAX_CANDIDATES = 1000
@@ -101,7 +102,7 @@ def config_toml(config: Config, folder: Path, tuned: Sequence[str]) -> bytes:
     tables.setdefault("model", {}).update({key: getattr(config.model, key) for key in tuned})
     for table, key in (("source", "schema"), ("model", "start_from")):
         path = tables.get(table, {}).get(key)
-        if path and not path.lstrip().startswith(("{", "[")):
+        if path and not is_inline_schema(path):
             tables[table][key] = os.path.relpath(path, folder)
     return msgspec.toml.encode(tables)
 
