@@ -6,13 +6,12 @@ from msgspec.structs import replace
 
 from streamgrad.config import Config
 from streamgrad.consumers.events import source_decoder
-from streamgrad.consumers.recorder import Position, offset_ranges
 from streamgrad.errors import DataError
 from streamgrad.features.repeats import Repeats
 from streamgrad.features.spec import Spec
 from streamgrad.formats.batches import Encoded, FileBatch
 from streamgrad.kafka.cluster import Cluster
-from streamgrad.kafka.topics import read_ranges
+from streamgrad.kafka.topics import Position, offset_ranges, read_ranges
 from streamgrad.offline.events import Data, FileCells, OnProgress, read_ahead
 
 Bounds = tuple[Position, Position]

@@ -2,9 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
 from contextlib import suppress
-from datetime import datetime
 from operator import itemgetter
 from typing import Any
 
@@ -19,13 +17,10 @@ from streamgrad.formats.framing import UnusableSchema
 from streamgrad.formats.output import replacing
 from streamgrad.formats.recording import RecordingWriter
 from streamgrad.kafka.cluster import Cluster
-from streamgrad.kafka.topics import read_ranges
+from streamgrad.kafka.topics import Position, offset_ranges, read_ranges
 from streamgrad.offline.events import OnProgress
-from streamgrad.protocol.records import Partition
 
 log = logging.getLogger(__name__)
-
-Position = int | datetime | None  # an offset, a message's timestamp, or the partition's own end
 
 
 def record(
@@ -51,22 +46,6 @@ def record(
     if schemas.unknown:
         log.warning("The registry has no Avro schema for %d id(s) in the events", schemas.unknown)
     return recorded
-
-
-def offset_ranges(
-    cluster: Cluster, topics: tuple[str, ...], since: Position, until: Position
-) -> dict[Partition, range]:
-    """What each partition holds now from `since` up to, but not including, `until`."""
-    partitions = sorted(cluster.partitions(topics))
-    firsts, ends = cluster.first_offsets(partitions), cluster.end_offsets(partitions)
-
-    def offsets(position: Position, default: Mapping[Partition, int]) -> Mapping[Partition, int]:
-        if isinstance(position, datetime):
-            return cluster.offsets_at(partitions, max(int(position.timestamp() * 1000), 0))
-        return default if position is None else dict.fromkeys(partitions, position)
-
-    starts, stops = offsets(since, firsts), offsets(until, ends)
-    return {p: range(max(starts[p], firsts[p]), min(stops[p], ends[p])) for p in partitions}
 
 
 class _NewSchemas:

@@ -8,10 +8,9 @@ from typing import NamedTuple
 from confluent_kafka import Consumer, Message, TopicPartition
 
 from streamgrad.config import Config
-from streamgrad.consumers.recorder import offset_ranges
 from streamgrad.errors import DataError
 from streamgrad.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, kafka_errors
-from streamgrad.kafka.topics import read_ranges
+from streamgrad.kafka.topics import offset_ranges, read_ranges
 from streamgrad.protocol.records import Partition, Reject, from_avro
 
 _OFFSETS_WORTH_A_SEEK = 200_000

@@ -5,6 +5,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from contextlib import closing
+from datetime import datetime
 from itertools import groupby
 from typing import Any
 
@@ -14,6 +15,8 @@ from streamgrad.config import Config
 from streamgrad.errors import BrokerError, Unavailable
 from streamgrad.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, translate
 from streamgrad.protocol.records import Partition
+
+Position = int | datetime | None  # an offset, a message's timestamp, or the partition's own end
 
 _FRESH_S = 0.5  # a topic cannot be deleted, made anew and filled past our offsets this fast
 
@@ -47,6 +50,22 @@ class KafkaTopics:
                 raise Unavailable(f"the topic {min(missing)} is gone")
             self._described_s = time.monotonic()
         return self._described
+
+
+def offset_ranges(
+    cluster: Cluster, topics: tuple[str, ...], since: Position, until: Position
+) -> dict[Partition, range]:
+    """What each partition holds now from `since` up to, but not including, `until`."""
+    partitions = sorted(cluster.partitions(topics))
+    firsts, ends = cluster.first_offsets(partitions), cluster.end_offsets(partitions)
+
+    def offsets(position: Position, default: Mapping[Partition, int]) -> Mapping[Partition, int]:
+        if isinstance(position, datetime):
+            return cluster.offsets_at(partitions, max(int(position.timestamp() * 1000), 0))
+        return default if position is None else dict.fromkeys(partitions, position)
+
+    starts, stops = offsets(since, firsts), offsets(until, ends)
+    return {p: range(max(starts[p], firsts[p]), min(stops[p], ends[p])) for p in partitions}
 
 
 def read_ranges(
