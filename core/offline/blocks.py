@@ -18,8 +18,8 @@ from streamgrad.features.spec import Spec
 from streamgrad.formats.cells import Cells
 from streamgrad.formats.reasons import OK, SKIPPED, reason_name
 from streamgrad.model.loss import Link
-from streamgrad.offline.passes import size_in_cells
 from streamgrad.offline.pieces import Piece, with_scaling
+from streamgrad.offline.spool import size_in_cells
 
 CELLS_A_BLOCK = 400_000
 REJECTS_SHOWN = 5

@@ -27,11 +27,11 @@ from streamgrad.monitoring.costs import Sums
 from streamgrad.offline.blocks import batch_featurizer
 from streamgrad.offline.evaluation import Outcomes, evaluate
 from streamgrad.offline.events import Data
-from streamgrad.offline.passes import Spool, select
 from streamgrad.offline.pieces import Piece, pieces_of
 from streamgrad.offline.problem import open_problem
 from streamgrad.offline.rounds import Rounds
 from streamgrad.offline.solver import Solver
+from streamgrad.offline.spool import Spool, select
 
 _FEWEST_ROWS = 2  # in a part
 

@@ -14,7 +14,7 @@ from streamgrad.formats.json_events import JsonDecoder
 from streamgrad.model.loss import Link, score
 from streamgrad.model.state import ModelState
 from streamgrad.offline.events import FileCells
-from streamgrad.offline.passes import select
+from streamgrad.offline.spool import select
 
 _SPREADS_SHOWN = (-2, -1, 1, 2)
 

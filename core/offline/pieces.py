@@ -23,7 +23,7 @@ from streamgrad.features.spec import Spec
 from streamgrad.formats.cells import Cells
 from streamgrad.formats.reasons import OK, SKIPPED
 from streamgrad.offline.events import Data
-from streamgrad.offline.passes import Spool
+from streamgrad.offline.spool import Spool
 from streamgrad.protocol.warm_up import WARM_UP_EVENTS
 
 _GIVE_UP_AFTER_EVENTS = 10_000
