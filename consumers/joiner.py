@@ -165,7 +165,7 @@ def run_joiner(
     patiently(lambda: ensure_join_topics(cluster, config))
     with closing(Joiner(config, cluster)) as joiner:
         if metrics:
-            from streamgrad.monitoring.endpoints import serve_endpoints
+            from streamgrad.monitoring.probe_server import serve_endpoints
 
             serve_endpoints(joiner, metrics)
         ends = patiently(lambda: _ends(cluster, joiner.topic)) if until_end else {}
