@@ -18,7 +18,7 @@ from streamgrad.offline.grid import candidates, config_toml, parse_grid
 from streamgrad.offline.holdout import Holdout
 from tests.batch import column
 from tests.learning import clicks, make_config, rows_of
-from tests.pipeline import report
+from tests.pipeline import report, streamgrad
 
 NUMBERS = [f"x{number}" for number in range(30)]
 RIDGE = f"""
@@ -183,6 +183,15 @@ def test_evaluate_draws_both_kinds_of_model(run, tmp_path, config, events):
     run("train", config, events, "-o", "model", "--solver=lbfgs")
     CliRunner().invoke(cli, ["evaluate", "model", "events.jsonl", "--plot=plot.svg"])
     assert "Calibration" in (tmp_path / "plot.svg").read_text()
+
+
+def test_an_inferred_config_takes_a_filter_and_an_id(tmp_path):
+    events = [event | {"n": n, "seen": n % 4} for n, event in enumerate(clicks(400))]
+    (path := tmp_path / "events.jsonl").write_bytes(b"\n".join(encode_json(events + events)))
+    flags = [path, "-o", tmp_path / "model", "--filter", "seen > 0", "--id", "n"]
+    status = report("train", *flags, "--label", "y")
+    assert (status["learned"], status["skipped"]) == (300, 500)
+    assert "need --label" in streamgrad("train", *flags, "-c", "any.toml", fails=True)
 
 
 def test_without_matplotlib_the_extra_is_named_before_any_work(run, monkeypatch):

@@ -15,6 +15,8 @@ from streamgrad.cli.options import (
     config_option,
     file_options,
     files_table,
+    filter_option,
+    id_option,
     range_options,
     read_config,
 )
@@ -22,7 +24,7 @@ from streamgrad.cli.output import table
 from streamgrad.errors import ConfigError
 
 if TYPE_CHECKING:
-    from streamgrad.config import Config
+    from streamgrad.config import Config, Files
     from streamgrad.consumers.ranges import Bounds
     from streamgrad.offline.charts import Chart
     from streamgrad.offline.events import Data, OnProgress
@@ -31,24 +33,15 @@ Command = Callable[..., None]
 PLOT_FORMATS = (".png", ".svg", ".pdf")
 
 
-def config_for_files(
-    data: tuple[str, ...], config_path: Path | None, label: str | None, file_flags: dict[str, Any]
+def _inferred_config(
+    data: tuple[str, ...], files: Files, label: str, filter_: str | None, id_: str | None
 ) -> Config:
-    """The config that -c names, or the one that `init` would print."""
-    from msgspec.structs import replace
-
+    """The one that `init` would print."""
     from streamgrad.config import Config
-
-    if config_path and not label:
-        config = read_config(config_path)
-        return replace(config, files=files_table(config, file_flags))
-    if config_path or not label:
-        raise click.UsageError("Give either -c FILE or --label FIELD.")
     from streamgrad.formats.files import sample_events
     from streamgrad.offline.infer import infer_config
 
-    files = files_table(None, file_flags)
-    found = infer_config(sample_events(data, files), label)
+    found = infer_config(sample_events(data, files), label, filter_, id_)
     for note in found.feature_notes:
         click.echo(table([[note]]), err=True)
     return Config(files=files, label=found.label, features=found.features, model=found.model)
@@ -84,6 +77,8 @@ def training_data(command: Command) -> Command:
     @click.argument("data", nargs=-1)
     @config_option(required=False)
     @click.option("--label", metavar="FIELD", help="In place of -c: infer it, as `init` would.")
+    @filter_option
+    @id_option
     @click.option("--from-topic", is_flag=True, help="In place of DATA: the config's topic.")
     @range_options
     @file_options
@@ -92,18 +87,30 @@ def training_data(command: Command) -> Command:
         data: tuple[str, ...],
         config_path: Path | None,
         label: str | None,
+        filter_: str | None,
+        id_: str | None,
         from_topic: bool,
         since: int | datetime | None,
         until: int | datetime | None,
         file_flags: dict[str, Any],
         **values: Any,
     ) -> None:
+        from msgspec.structs import replace
+
         if from_topic == bool(data) or (from_topic and not config_path):
             raise click.UsageError("Give either DATA, or -c FILE with --from-topic.")
         if (since, until) != (None, None) and not from_topic:
             raise click.UsageError("--since and --until need --from-topic.")
         bounds = (since, until) if from_topic else None
-        config = config_for_files(data, config_path, label, file_flags)
+        if label and not config_path:
+            config = _inferred_config(data, files_table(None, file_flags), label, filter_, id_)
+        elif label or not config_path:
+            raise click.UsageError("Give either -c FILE or --label FIELD.")
+        elif filter_ or id_:
+            raise click.UsageError("--filter and --id need --label; a config has them in [label].")
+        else:
+            config = read_config(config_path)
+            config = replace(config, files=files_table(config, file_flags))
         command(source=Source(config, data, bounds), **values)
 
     return with_source

@@ -25,6 +25,12 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 output_option = click.option(
     "-o", "--output", required=True, metavar="MODEL", help="The file to write."
 )
+filter_option = click.option(
+    "--filter", "filter_", metavar="CONDITIONS", help="Learn only where, say, 'event = \"view\"'."
+)
+id_option = click.option(
+    "--id", "id_", metavar="FIELD", help="Skip events that repeat this field's value."
+)
 names_option = click.option(
     "--feature-names/--no-feature-names",
     default=True,

@@ -8,7 +8,14 @@ from typing import Any, Literal
 
 import click
 
-from streamgrad.cli.options import DEFAULT_BOOTSTRAP, PORT, file_options, files_table
+from streamgrad.cli.options import (
+    DEFAULT_BOOTSTRAP,
+    PORT,
+    file_options,
+    files_table,
+    filter_option,
+    id_option,
+)
 from streamgrad.errors import BrokerError
 
 log = logging.getLogger(__name__)
@@ -25,8 +32,8 @@ def _settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> 
 @click.option(
     "--label", required=True, metavar="FIELD", help="The field to predict, or 'FIELD > NUMBER'."
 )
-@click.option("--filter", "filter_", metavar="CONDITIONS", help="Such as 'event = \"view\"'.")
-@click.option("--id", "id_", metavar="FIELD", help="Skip events that repeat this field's value.")
+@filter_option
+@id_option
 @click.option("--name", help="Of the pipeline.  [default: the file's or the topic's]")
 @click.option("--bootstrap", default=DEFAULT_BOOTSTRAP, metavar="HOST:PORT", help="The broker.")
 @click.option("--topic", "topics", multiple=True, help="In place of DATA: sample this topic.")
