@@ -194,6 +194,26 @@ def test_an_inferred_config_takes_a_filter_and_an_id(tmp_path):
     assert "need --label" in streamgrad("train", *flags, "-c", "any.toml", fails=True)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ("train *.jsonl -o events.jsonl", "also an input"),
+        ("train events.jsonl -o config.toml", "also an input"),
+        ("tune events.jsonl --model config.toml", "also an input"),
+        ("tune events.jsonl -o events.jsonl", "also an input"),
+        ("train events.jsonl -o out --predictions out", "also another output"),
+        ("tune events.jsonl -o out --model out", "also another output"),
+    ],
+)
+def test_an_output_replaces_no_input_and_no_other_output(tmp_path, monkeypatch, arguments, said):
+    monkeypatch.chdir(tmp_path)
+    files = {"config.toml": CLICKS.encode(), "events.jsonl": b"\n".join(encode_json(clicks(50)))}
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    assert said in CliRunner().invoke(cli, [*arguments.split(), "-c", "config.toml"]).output
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == files
+
+
 def test_without_matplotlib_the_extra_is_named_before_any_work(run, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(ConfigError, match=r"streamgrad\[plots\]"):

@@ -106,7 +106,8 @@ def tune(
     from streamgrad.offline.charts import tuning_charts
     from streamgrad.offline.grid import candidates, config_toml, parse_grid
 
-    refuse_to_overwrite(source.inputs, output, model_path, *pictures)
+    refuse_to_overwrite(source.inputs, model_path, *pictures)
+    refuse_to_overwrite(source.paths, output, model_path, *pictures)  # -o may renew the config
     grid = parse_grid(axes, solver.name)
     for _, config in candidates(source.config, grid):
         solver.check(config.model)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import glob
 import importlib.util
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
@@ -47,19 +48,29 @@ def _inferred_config(
     return Config(files=files, label=found.label, features=found.features, model=found.model)
 
 
-def refuse_to_overwrite(data: Iterable[str], *outputs: str | None) -> None:
-    taken = {Path(path).resolve() for path in data}
+def refuse_to_overwrite(inputs: Iterable[str], *outputs: str | None) -> None:
+    """An input may be a glob."""
+    paths = (path for name in inputs for path in (name, *glob.glob(name, recursive=True)))
+    uses = {Path(path).resolve(): "an input" for path in paths if Path(path).is_file()}
     for output in filter(None, outputs):
-        if Path(output).resolve() in taken and Path(output).is_file():
-            raise click.UsageError(f"{output} is also an input; write to another file.")
+        path = Path(output).resolve()
+        if path in uses:
+            raise click.UsageError(f"{output} is also {uses[path]}; write to another file.")
+        if Path(output).is_file() or not Path(output).exists():  # a device can take several
+            uses[path] = "another output"
 
 
 class Source(NamedTuple):
     """Files, or with `bounds` a range of the config's topic."""
 
     config: Config
-    inputs: tuple[str, ...]
+    config_path: Path | None
+    paths: tuple[str, ...]
     bounds: Bounds | None
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return (*self.paths, str(self.config_path)) if self.config_path else self.paths
 
     def data(self, on_progress: OnProgress | None) -> Data:
         if self.bounds:
@@ -68,7 +79,7 @@ class Source(NamedTuple):
             return topic_data(self.config, self.bounds, on_progress)
         from streamgrad.offline.events import Data
 
-        return Data(self.inputs, self.config.files, on_progress)
+        return Data(self.paths, self.config.files, on_progress)
 
 
 def training_data(command: Command) -> Command:
@@ -111,7 +122,7 @@ def training_data(command: Command) -> Command:
         else:
             config = read_config(config_path)
             config = replace(config, files=files_table(config, file_flags))
-        command(source=Source(config, data, bounds), **values)
+        command(source=Source(config, config_path, data, bounds), **values)
 
     return with_source
 
