@@ -2,8 +2,9 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,7 +13,10 @@ from streamgrad.errors import DataError
 
 @contextmanager
 def replacing(path: str | Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is whole and on disk."""
+    """A file that takes the place of `path` only once it is whole and on disk.
+
+    It keeps the permissions of the file that was there, which may hold a password.
+    """
     if Path(path).exists() and not Path(path).is_file():  # a pipe or a device cannot be replaced
         with _create(Path(path), path) as file:
             yield file
@@ -21,6 +25,8 @@ def replacing(path: str | Path) -> Iterator[BinaryIO]:
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
     try:
         with _create(draft, path) as file:
+            with suppress(OSError):  # there is no such file yet, or its disk knows no modes
+                shutil.copymode(target, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
