@@ -1,6 +1,7 @@
 """A real Apache Kafka node on 127.0.0.1, run from the Apache project's own jars."""
 
 import base64
+import json
 import logging
 import os
 import socket
@@ -145,10 +146,12 @@ class LocalBroker:
             "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
             "log.dirs": (self.folder / "data").as_posix(),
         }
-        lines = "".join(f"{key}={value}\n" for key, value in (settings | self._settings).items())
+        settings |= self._settings
+        # Java reads properties as Latin-1, and takes JSON's escapes for the rest.
+        lines = "".join(f"{key}={json.dumps(str(settings[key]))[1:-1]}\n" for key in settings)
         path = self.folder / "server.properties"
         self.folder.mkdir(parents=True, exist_ok=True)
-        path.write_text(lines, encoding="latin-1")  # as Java reads properties
+        path.write_text(lines)
         return str(path)
 
     def _launch(self, *arguments: str) -> subprocess.Popen[bytes]:
