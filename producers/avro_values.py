@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import fastavro
@@ -35,9 +36,7 @@ class ValueEncoder:
             if type(schema) is list
             else [schema]
         )
-        # A value keeps its own type if it can; text that means "missing" becomes null last.
-        own = _OWN_TYPES.get(type(value))
-        for branch in sorted(branches, key=lambda b: (b["type"] == "null", b["type"] != own)):
+        for branch in sorted(branches, key=partial(_misfit, value)):
             kind = branch["type"]
             if kind == "record" and isinstance(value, Mapping):
                 return {f["name"]: self._fit_field(value, f, path) for f in branch["fields"]}
@@ -56,6 +55,14 @@ class ValueEncoder:
     def _fit_field(self, record: Mapping[str, Any], field: dict[str, Any], path: str) -> Any:
         value = record.get(column_name(field), field.get("default"))
         return self._fit(value, field["type"], f"{path}.{column_name(field)}".lstrip("."))
+
+
+def _misfit(value: Any, branch: dict[str, Any]) -> tuple[bool, bool, int]:
+    """A value keeps its own type, and its fields, if it can; it becomes null last."""
+    kind, kept_fields = branch["type"], 0
+    if kind == "record" and isinstance(value, Mapping):
+        kept_fields = sum(column_name(field) in value for field in branch["fields"])
+    return kind == "null", kind != _OWN_TYPES.get(type(value)), -kept_fields
 
 
 def _fit_scalar(value: Any, schema: dict[str, Any]) -> Any:
