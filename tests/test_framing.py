@@ -7,7 +7,7 @@ from random import Random
 import msgspec
 import pytest
 
-from streamgrad.config import Source
+from streamgrad.config import Source, parse_config
 from streamgrad.consumers.events import source_decoder
 from streamgrad.errors import ConfigError, DataError, Unavailable
 from streamgrad.formats import reasons
@@ -109,6 +109,19 @@ def test_credentials_are_sent_and_never_shown(registry, monkeypatch):
     with pytest.raises(ConfigError, match="refused access") as refusal:
         decoder(registry=registry.url.replace("//", "//me:wr0ng@")).decode(payloads)
     assert "wr0ng" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("mark", "/?#")
+def test_a_password_that_breaks_the_url_is_refused_and_never_shown(registry, mark):
+    with pytest.raises(ConfigError, match=r"basic\.auth\.user\.info") as refusal:
+        decoder(registry=registry.url.replace("//", f"//me:s3cret{mark}s3cret@"))
+    assert "s3cret" not in str(refusal.value)
+
+
+def test_the_registrys_dotted_keys_need_no_quotes():
+    tables = 'label.field = "y"\nfeatures.text = ["t"]\nsource.topic = "t"\n[source.registry]\n'
+    config = parse_config(f'{tables}url = "${{URL}}"\nbasic.auth.user.info = "${{INFO}}"')
+    assert config.source.registry == {"url": "${URL}", "basic.auth.user.info": "${INFO}"}
 
 
 def test_an_id_that_names_no_avro_schema_is_a_reject(registry):

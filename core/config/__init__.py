@@ -96,6 +96,8 @@ def parse_config(text: str, place: str = "config", folder: Path = Path()) -> Con
     schema = source.get("schema") if isinstance(source, dict) else None
     if isinstance(schema, str) and not is_inline_schema(schema):
         tables["source"]["schema"] = str(folder / schema)
+    if isinstance(source, dict) and isinstance(source.get("registry"), dict):
+        source["registry"] = _flatten(source["registry"])
     model = tables.get("model")
     if isinstance(model, dict) and isinstance(model.get("start_from"), str):
         model["start_from"] = str(folder / model["start_from"])

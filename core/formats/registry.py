@@ -24,6 +24,8 @@ _DEFAULTS = {"timeout": 5, "max.retries": 0}
 _UNKNOWN_FOR_S = 30  # a registry's replica may learn of an id a little late
 _NOT_FOUND_CODES = range(40400, 40500)
 _CREDENTIALS = re.compile(r"(?<=//)[^/]*@")
+# A URL's host ends at the first of these marks, so errors would quote the password as a port.
+_MISREAD_CREDENTIALS = re.compile(r"//[^,]*[/?#][^,]*@")
 _INNER_TYPES = ("type", "items", "values", "fields")
 
 
@@ -36,6 +38,11 @@ class Registry:
             key: expand_variables(value, f"source.registry.{key}") if type(value) is str else value
             for key, value in given.items()
         }
+        if _MISREAD_CREDENTIALS.search(settings["url"]):
+            raise ConfigError(
+                "source.registry has a /, ? or # before an @; percent-encode the user and the "
+                'password, or give them as "basic.auth.user.info" under [source.registry]'
+            )
         self._name = f"the schema registry at {_CREDENTIALS.sub('', settings['url'])}"
         if not all(re.match(r"\s*https?://.", url) for url in settings["url"].split(",")):
             raise ConfigError("source.registry must start with http:// or https://")
