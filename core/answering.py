@@ -101,8 +101,8 @@ class Answerer:
         except EventError as error:
             raise _placed(error, "events") from None
         if request.id and events:
-            _check_size(sum(map(len, events)), "events")
-            self._write(Decision(request.id, version, events, predictions, [1.0] * len(events)))
+            chances = [1.0] * len(events)
+            self._write(Decision(request.id, version, events, predictions, chances), "events")
         return Predictions(predictions, version)
 
     def rank(self, request: RankRequest) -> Ranking:
@@ -124,12 +124,13 @@ class Answerer:
         chances = [result.probability for result in results]
         ranking = Ranking(request.id or token_hex(16), results, math.prod(chances), head.version)
         if self._log and request.log and results:
+            # Before the context is copied into every result.
             _check_size(sum(len(context) + len(candidates[r.index]) for r in results), "k")
             events = [
                 merged(context, candidates[r.index], at_position(r.position)) for r in results
             ]
             predictions = [result.prediction for result in results]
-            self._write(Decision(ranking.id, head.version, events, predictions, chances))
+            self._write(Decision(ranking.id, head.version, events, predictions, chances), "k")
         return ranking
 
     def price(self, request: PriceRequest) -> Offer:
@@ -152,9 +153,10 @@ class Answerer:
         price, prediction, gain = prices.item(index), values.item(index), gains.item(index)
         offer = Offer(request.id or token_hex(16), price, prediction, gain, chance, head.version)
         if self._log and request.log:
-            _check_size(len(context), "context")
             event = merged(context, events[index])
-            self._write(Decision(offer.id, head.version, [event], [prediction], [chance]))
+            self._write(
+                Decision(offer.id, head.version, [event], [prediction], [chance]), "context"
+            )
         return offer
 
     def outcome(self, request: OutcomeRequest) -> Receipt:
@@ -169,9 +171,11 @@ class Answerer:
         ends_tie = explore and len(predictions) and predictions.item(0) == predictions.item(-1)
         return 1.0 if ends_tie and predictions.min() == predictions.max() else explore
 
-    def _write(self, decision: Decision) -> None:
-        log = self._require_log()
-        log.write(log.decisions, decision.id, msgspec.json.encode(decision))
+    def _write(self, decision: Decision, field: str) -> None:
+        """`field` is the part of the request to blame if the record is too large."""
+        log, record = self._require_log(), msgspec.json.encode(decision)
+        _check_size(len(record), field)
+        log.write(log.decisions, decision.id, record)
 
     def _require_log(self) -> "DecisionLog":
         if self._log is None:

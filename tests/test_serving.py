@@ -2,6 +2,7 @@ import json
 import math
 import threading
 from collections import Counter
+from types import SimpleNamespace
 
 import jsonschema
 import msgspec
@@ -12,7 +13,10 @@ import pyarrow as pa
 import pytest
 
 import streamgrad
+from streamgrad.answering import Answerer
 from streamgrad.config import parse_config
+from streamgrad.decisions import PredictRequest
+from streamgrad.following import Fixed
 from streamgrad.model.file import save_state
 from streamgrad.producers.search import Search, search_config
 from tests import pipeline
@@ -165,6 +169,17 @@ def test_python_callers_get_the_same_refusals(model):
         model.price({}, math.nan, 5)
     with pytest.raises(streamgrad.DataError, match="none of the model's fields"):
         model.predict(pd.DataFrame({"other": [1]}))
+
+
+def test_a_decision_that_its_predictions_make_too_large_to_log_is_refused(model):
+    written = []
+    log = SimpleNamespace(decisions="decisions", write=lambda *given: written.append(given[-1]))
+    answerer = Answerer(Fixed(model.state), log=log)
+    events = [msgspec.Raw(b'{"title": "%b"}' % (b"a" * 75))] * 10_000
+    answerer.predict(PredictRequest(events=events[:7000], id="fits"))
+    with pytest.raises(streamgrad.DataError, match=r"^events: the decision is too large"):
+        answerer.predict(PredictRequest(events=events, id="does not"))
+    assert [json.loads(record)["id"] for record in written] == ["fits"]
 
 
 def test_answers_follow_the_openapi_document_and_are_counted(server):
