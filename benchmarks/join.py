@@ -2,9 +2,7 @@
 
 import argparse
 import json
-import resource
 import secrets
-import subprocess
 import tempfile
 import time
 from collections import defaultdict
@@ -14,6 +12,7 @@ from pathlib import Path
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from benchmarks.decisions import WINDOW_MS, JoinRig, draw_traffic
+from benchmarks.harness import measure
 from streamgrad.kafka.broker import LocalBroker
 
 
@@ -63,14 +62,13 @@ def measure_speed(rig, count, results):
     rig.write("decisions", decisions)
     rig.write("outcomes", outcomes)
     rig.cluster.ensure_topic(f"{rig.name}.plain", 4, {})
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    done = subprocess.run(rig.command("--until-end", "--json"), check=True, capture_output=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    ours_s = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    with tempfile.TemporaryFile() as output:
+        ours_s = measure(*rig.command("--until-end", "--json"), stdout=output).cpu_s
+        output.seek(0)
+        counts = json.load(output)
     began_s = time.process_time()
     positives = plain_join(rig, len(decisions), len(outcomes))
     plain_s = time.process_time() - began_s
-    counts = json.loads(done.stdout)
     if (counts["joined"], counts["positive"]) != (count, positives):
         raise SystemExit(f"the joins disagree: {counts}, against {positives} positives")
     print(

@@ -3,20 +3,19 @@
 Run: python -m benchmarks.solvers [--rows N] [--folder F] [--cases ridge logistic clicks]
 
 Each fit is a process of its own. Memory is its peak resident size, which leaves out the page
-cache. Libraries are imported late, since a child's peak starts from its parent's size.
+cache. Libraries are imported late, so that the peer's process loads only its own.
 """
 
 import argparse
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple
 
-COMMAND = str(Path(sys.executable).with_name("streamgrad"))
+from benchmarks.harness import STREAMGRAD, measure
+
 L2 = 1e-5
 NUMBERS = [f"x{number}" for number in range(20)]
 COUNTS, CATEGORIES = [f"I{n}" for n in range(1, 14)], [f"C{n}" for n in range(1, 27)]
@@ -26,13 +25,6 @@ CASES = {
     "logistic": ("lbfgs", "y", "logistic", {"linear": NUMBERS}),
     "clicks": ("lbfgs", "y", "logistic", {"numeric": COUNTS, "categorical": CATEGORIES}),
 }
-
-
-class Run(NamedTuple):
-    wall_s: float
-    cpu_s: float
-    megabytes: float
-    loss: float
 
 
 def write_table(case, path, rows):
@@ -97,25 +89,18 @@ def fit_peer(case, path):
     print(json.dumps({"loss": loss, "scoring_s": time.perf_counter() - fitted_s}))
 
 
-def measure(command, cores):
-    started_s = time.perf_counter()
-    child = subprocess.Popen(
-        list(map(str, command)),
-        stdout=subprocess.PIPE,
-        preexec_fn=lambda: os.sched_setaffinity(0, cores),
-    )
-    output = child.stdout.read()
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(f"{command} failed")
-    report = json.loads(output)
-    wall_s = time.perf_counter() - started_s - report.get("scoring_s", 0)
-    return Run(wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, report["loss"])
+def run_on(cores, *command):
+    """What a fit used, without the time that it spent on scoring, and its loss."""
+    with tempfile.TemporaryFile() as output:
+        usage = measure("taskset", "-c", ",".join(map(str, cores)), *command, stdout=output)
+        output.seek(0)
+        report = json.load(output)
+    return usage._replace(wall_s=usage.wall_s - report.get("scoring_s", 0)), report["loss"]
 
 
 def compare(case, rows, folder, flags):
     solver, label, loss, features = CASES[case]
-    config, myself = folder / f"{case}.toml", [sys.executable, "-m", "benchmarks.solvers"]
+    config = folder / f"{case}.toml"
     config.write_text(
         f'label.field = "{label}"\nmodel.loss = "{loss}"\nmodel.l2 = {L2}\n'
         + "".join(f"features.{kind} = {json.dumps(names)}\n" for kind, names in features.items())
@@ -124,33 +109,31 @@ def compare(case, rows, folder, flags):
     def table(count):
         path = folder / f"{'clicks' if case == 'clicks' else 'numbers'}-{count}-0.csv"
         if not path.exists():
-            writing = ["--write", path, "--cases", case, "--rows", str(count)]
-            subprocess.run([*myself, *writing], check=True)
+            write_table(case, path, count)
         return path
 
     def ours(count, cores):
         output = ["-o", folder / f"{case}.model", "--json"]
-        return measure(
-            [COMMAND, "train", table(count), "-c", config, "--solver", solver, *output, *flags],
-            cores,
-        )
+        fit = ["train", table(count), "-c", config, "--solver", solver]
+        return run_on(cores, STREAMGRAD, *fit, *output, *flags)
 
     two = sorted(os.sched_getaffinity(0))[:2]
     ours(5000, two)  # compiles the kernels
     runs = {"two cores": ours(rows, two), "one core": ours(rows, two[:1])}
     if solver == "exact":
         runs["a tenth of the rows"] = ours(rows // 10, two)
-    peer = measure([*myself, "--peer", table(rows), "--cases", case], two)
+    peer_command = [sys.executable, "-m", "benchmarks.solvers", "--peer", table(rows)]
+    runs["pandas + scikit-learn"] = run_on(two, *peer_command, "--cases", case)
     print(f"\n{case}: --solver {solver}, {rows:,} rows")
-    for name, run in (runs | {"pandas + scikit-learn": peer}).items():
+    for name, (usage, final_loss) in runs.items():
         print(
-            f"  {name:22} {run.wall_s:6.2f} s {run.cpu_s:6.2f} CPU-s {run.megabytes:6.0f} MB"
-            f"   loss {run.loss:.7f}"
+            f"  {name:22} {usage.wall_s:6.2f} s {usage.cpu_s:6.2f} CPU-s {usage.peak_mb:6.0f} MB"
+            f"   loss {final_loss:.7f}"
         )
-    both = runs["two cores"]
+    both, one, peer = (runs[name][0] for name in ("two cores", "one core", "pandas + scikit-learn"))
     print(
-        f"  time {both.wall_s / peer.wall_s:.2f} and memory {both.megabytes / peer.megabytes:.2f}"
-        f" of the peer's; two cores give {runs['one core'].wall_s / both.wall_s:.2f}x one"
+        f"  time {both.wall_s / peer.wall_s:.2f} and memory {both.peak_mb / peer.peak_mb:.2f}"
+        f" of the peer's; two cores give {one.wall_s / both.wall_s:.2f}x one"
     )
 
 
@@ -160,13 +143,10 @@ def main():
     parser.add_argument("--folder", type=Path, help="keeps the generated files for the next run")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--tolerance", help="of lbfgs, in place of its default")
-    for internal in ("--peer", "--write"):
-        parser.add_argument(internal, type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--peer", type=Path, help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.peer:
         fit_peer(given.cases[0], given.peer)
-    elif given.write:
-        write_table(given.cases[0], given.write, given.rows)
     else:
         flags = ["--tolerance", given.tolerance] if given.tolerance else []
         with tempfile.TemporaryDirectory() as scratch:
