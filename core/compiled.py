@@ -13,6 +13,10 @@ from numba.extending import intrinsic as _intrinsic
 
 Array = npt.NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
+Number = TypeVar("Number", int, float)
+
+MASK_BYTES = 64
+WEIGHED_BYTES = 16
 
 # Casts for use in kernels. An unsigned index spares the test for a negative one.
 signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
@@ -50,6 +54,12 @@ def address_of(context: Any, builder: Any, array_type: Any, array: Any, index: A
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
 
 
+def repeated(builder: Any, scalar: Any, count: int) -> Any:
+    int32 = ir.IntType(32)
+    single = builder.insert_element(ir.VectorType(scalar.type, 1)(None), scalar, int32(0))
+    return builder.shuffle_vector(single, single, ir.VectorType(int32, count)([0] * count))
+
+
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     index = context.cast(builder, arguments[1], signature.args[1], types.intp)
     return address_of(context, builder, signature.args[0], arguments[0], index)
@@ -69,6 +79,82 @@ def load_word(data: Array, position: int) -> int:
     """Eight bytes, little-endian. Buffers are padded so that this may pass a value's end."""
     data[position + 7]  # free, except under NUMBA_BOUNDSCHECK, where it checks the load
     return _load_word(data, position)  # type: ignore[no-any-return]
+
+
+@intrinsic
+def _bytes_within(_: Any, data: Any, position: Any, low: Any, high: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(8), MASK_BYTES)
+        address = _address(context, builder, signature, arguments)
+        found = builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
+        least, most = (
+            repeated(builder, builder.trunc(bound, vector.element), MASK_BYTES)
+            for bound in arguments[2:]
+        )
+        is_within = builder.icmp_unsigned("<=", builder.sub(found, least), builder.sub(most, least))
+        return builder.bitcast(is_within, ir.IntType(MASK_BYTES))
+
+    return types.int64(data, position, types.int64, types.int64), emit
+
+
+@inlined
+def bytes_within(data: Array, position: int, low: int, high: int) -> int:
+    """A bit for each of the next `MASK_BYTES` bytes: whether it lies from `low` to `high`."""
+    data[position + MASK_BYTES - 1]  # as in `load_word`
+    return _bytes_within(data, position, low, high)  # type: ignore[no-any-return]
+
+
+@intrinsic
+def _weigh_bytes(_: Any, data: Any, position: Any, bits: Any, factors: Any, first: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        narrow, wide = (ir.VectorType(ir.IntType(size), WEIGHED_BYTES) for size in (8, 64))
+        found, weights = (
+            builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
+            for address, vector in (
+                (address_of(context, builder, data, *arguments[:2]), narrow),
+                (address_of(context, builder, factors, *arguments[3:]), wide),
+            )
+        )
+        set_bits = repeated(builder, builder.trunc(arguments[2], narrow.element), WEIGHED_BYTES)
+        products = builder.mul(builder.zext(builder.or_(found, set_bits), wide), weights)
+        declared, name = ir.FunctionType(wide.element, [wide]), f"add.v{WEIGHED_BYTES}i64"
+        add = cgutils.get_or_insert_function(builder.module, declared, f"llvm.vector.reduce.{name}")
+        return builder.call(add, [products])
+
+    return types.int64(data, types.int64, types.int64, factors, types.int64), emit
+
+
+@inlined
+def weigh_bytes(data: Array, position: int, bits: int, factors: Array, first: int) -> int:
+    """The sum of the next `WEIGHED_BYTES` bytes, each with `bits` set and times its factor."""
+    data[position + WEIGHED_BYTES - 1]  # as in `load_word`
+    return _weigh_bytes(data, position, bits, factors, first)  # type: ignore[no-any-return]
+
+
+@intrinsic
+def _choose(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        chosen = builder.select(*arguments)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    kind = types.float64 if types.float64 in (if_true, if_false) else types.int64
+    return kind(types.boolean, kind, kind), emit
+
+
+# `a if condition else b` with no branch, for a condition that the processor cannot predict.
+choose: Callable[[Any, Number, Number], Number] = _choose
+
+
+@intrinsic
+def _fused(_: Any, a: Any, b: Any, c: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fma(*arguments)
+
+    return types.float64(types.float64, types.float64, types.float64), emit
+
+
+fused: Callable[[float, float, float], float] = _fused  # a * b + c, rounded once
 
 
 @intrinsic

@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 from streamgrad.formats.cells import FLOAT, INTEGER
-from streamgrad.formats.text import NO_TIME, NOT_PARSED, padded, parse_number, parse_time
+from streamgrad.formats.iso_times import NO_TIME, parse_time
+from streamgrad.formats.numerals import NOT_PARSED, parse_number
+from streamgrad.formats.text import padded
 from tests.learning import Learned, log_loss, make_config
 
 WORDS = ["red", "green", "blue", "phone", "case", "pro", "mini", "max", "zoom", "fold"]

@@ -5,6 +5,7 @@ from typing import Any
 from streamgrad.compiled import inlined, subroutine
 from streamgrad.features.layout import Scratch, Tables
 from streamgrad.features.rows import COUNT, END_OF_LIST, FIRST, Rows, put_hashed
+from streamgrad.features.words import find_slot
 from streamgrad.formats.text import mix
 
 
@@ -37,14 +38,6 @@ def put_crosses(tables: Tables, scratch: Scratch, rows: Rows, count: int, most: 
     return count
 
 
-@inlined
-def _slot_of(scratch: Scratch, size: int, word: int) -> int:
-    slot = word & (size - 1)
-    while scratch.seen[slot] and scratch.seen[slot] != word:
-        slot = (slot + 1) & (size - 1)
-    return slot
-
-
 @subroutine
 def put_overlaps(tables: Tables, scratch: Scratch, rows: Rows, count: int) -> int:
     """For each pair, append the share of each text's words that the other text has too."""
@@ -59,11 +52,13 @@ def put_overlaps(tables: Tables, scratch: Scratch, rows: Rows, count: int) -> in
             token = scratch.lists[theirs, FIRST]
             while token != END_OF_LIST:
                 word = scratch.tokens[token]["hash"]
-                scratch.seen[_slot_of(scratch, size, word)] = word
+                scratch.seen[find_slot(scratch.seen, size, word)] = word
                 token = scratch.tokens[token]["next"]
             shared, token = 0, scratch.lists[ours, FIRST]
             while token != END_OF_LIST:
-                shared += scratch.seen[_slot_of(scratch, size, scratch.tokens[token]["hash"])] != 0
+                shared += (
+                    scratch.seen[find_slot(scratch.seen, size, scratch.tokens[token]["hash"])] != 0
+                )
                 token = scratch.tokens[token]["next"]
             if shared:
                 name, share = overlap["seed"] + side, shared / scratch.lists[ours, COUNT]

@@ -8,9 +8,9 @@ import numpy as np
 
 from streamgrad.compiled import (
     Array,
+    choose,
     inlined,
     kernel,
-    prefetch,
     shift_right,
     signed,
     subroutine,
@@ -35,6 +35,7 @@ from streamgrad.features.rows import (
     COUNT,
     END_OF_LIST,
     FIRST,
+    SPARE_FEATURES,
     Rows,
     put_feature,
     put_hashed,
@@ -46,16 +47,18 @@ from streamgrad.features.values import (
     MISSING,
     as_number,
     as_seconds,
+    is_just_text,
+    means_missing,
     read_category,
     read_quantity,
     read_truth,
 )
 from streamgrad.features.words import distinct_words
 from streamgrad.formats import reasons
-from streamgrad.formats.cells import INTEGER, TEXT, Cells
+from streamgrad.formats.cells import FLOAT, INTEGER, TEXT, Cells
 from streamgrad.formats.paths import FieldTree
 from streamgrad.formats.reasons import MAX_FEATURES, OK
-from streamgrad.formats.text import mix
+from streamgrad.formats.text import hash_bytes, mix
 
 _ROOM = MAX_FEATURES + 30_000
 _WORD_SCALE = 20.0  # past 54 words, each counts less
@@ -76,7 +79,9 @@ class Featurizer:
         self._scratch = self.layout.new_scratch()
         self._numbers = len(spec.numbers)
         # Features of bounded count are appended before the room is checked, and SGD reads ahead.
-        self._room = _ROOM + 32 + 3 * self._numbers + 2 * len(spec.features.overlaps)
+        self._room = (
+            _ROOM + 32 + SPARE_FEATURES + 3 * self._numbers + 2 * len(spec.features.overlaps)
+        )
 
     def rows(self, cells: Cells, scaling: Array, start: int, stop: int, labelled: bool) -> Rows:
         """Rows for the events from `start`: at least one, and as many before `stop` as fit."""
@@ -116,14 +121,14 @@ def _put_words(
     tables: Tables, scratch: Scratch, data: Array, cell: Any, rows: Rows, count: int, tokens: int
 ) -> tuple[int, int]:
     field, start, found = tables.fields[cell["field"]], cell["value"], 1
-    present, scratch.words[0] = read_category(data, cell["kind"], start, cell["length"])
-    if not present:
-        return count, tokens
-    if cell["kind"] >= TEXT:
-        end = start + cell["length"]
-        found = distinct_words(
-            data, start, end, tables.characters, tables.ngrams, scratch.seen, scratch.words
-        )
+    if cell["kind"] < TEXT:
+        present, scratch.words[0] = read_category(data, cell["kind"], start, cell["length"])
+        found = signed(present)
+    elif means_missing(data, start, cell["length"]):
+        found = 0
+    else:
+        end, room = start + cell["length"], (scratch.hashes, scratch.seen, scratch.words)
+        found = distinct_words(data, start, end, tables.characters, tables.ngrams, *room)
     if found < 0 or count + found > _ROOM or tokens + found > MAX_FEATURES:
         return count + MAX_FEATURES + 1 if found < 0 else count + found, tokens + max(found, 0)
     seed, value = (
@@ -191,24 +196,80 @@ def _put_numbers(
     tables: Tables, scratch: Scratch, scaling: Array, rows: Rows, row: int, count: int, tokens: int
 ) -> tuple[int, int]:
     """Give the new count of features, and a `linear` number that is out of reach, or UNUSED."""
-    too_far = UNUSED
-    for number in range(len(tables.numbers)):
-        raw, spread = rows.numbers[row, number], scaling[number, SPREAD]
-        if math.isnan(raw) or spread == 0:
-            continue
-        term = scaled = (raw - scaling[number, CENTRE]) / spread
-        place = tables.numbers[number]
-        if place["first_knot"] != UNUSED:
-            term, position = squash(scaled), knot_position(scaled)
+    raw, terms, positions, too_far = rows.numbers[row], scratch.terms, scratch.positions, UNUSED
+    for number in range(len(terms)):  # apart from the rest, so that it runs on vectors
+        centre, spread = scaling.flat[2 * number + CENTRE], scaling.flat[2 * number + SPREAD]
+        is_present = (raw[number] == raw[number]) & (spread != 0)
+        scaled = (raw[number] - centre) / spread
+        terms[number] = choose(number < tables.linear_count, scaled, squash(scaled))
+        positions[number] = choose(is_present, knot_position(scaled), -1.0)
+    for number in range(len(terms)):
+        place, term, position = tables.numbers[number], terms[number], positions[number]
+        # A missing number's features are written too, and then left out: a branch costs more.
+        is_present, after = position >= 0, count
+        if number >= tables.linear_count:
             knot = int(position)
             index, above = place["first_knot"] + knot, position - knot
-            count = put_feature(rows, count, index, 1 - above, place["group"] + 1)
-            count = put_feature(rows, count, index + 1, above, place["group"] + 1)
-        elif abs(scaled) > tables.linear_reach:
+            after = put_feature(rows, after, index, 1 - above, place["group"] + 1)
+            after = put_feature(rows, after, index + 1, above, place["group"] + 1)
+        elif abs(term) > tables.linear_reach and is_present:
             too_far = number
-        count = put_feature(rows, count, 1 + number, term, place["group"])
-        tokens = put_token(scratch, tokens, place["list"], 1, term)
+        count = choose(
+            is_present, put_feature(rows, after, 1 + number, term, place["group"]), count
+        )
+        if len(scratch.lists) and is_present:
+            tokens = put_token(scratch, tokens, place["list"], 1, term)
     return count, too_far
+
+
+@inlined
+def _put_category(
+    tables: Tables, scratch: Scratch, field: Any, name: int, rows: Rows, count: int, tokens: int
+) -> tuple[int, int]:
+    count = put_hashed(tables, rows, count, field["seed"] + name, 1.0, field["category_group"])
+    return count, put_token(scratch, tokens, field["category_list"], name, 1.0)
+
+
+@inlined
+def _put_plain_categories(
+    tables: Tables,
+    scratch: Scratch,
+    cells: Cells,
+    at: int,
+    stop: int,
+    rows: Rows,
+    count: int,
+    tokens: int,
+) -> tuple[int, int, int]:
+    """Take cells for as long as each is text that is just a category."""
+    stop = min(stop, at + _ROOM + 1 - count, at + MAX_FEATURES + 1 - tokens)
+    while at < stop:
+        cell = cells.cells[unsigned(at)]
+        field, start, length = tables.fields[unsigned(cell["field"])], cell["value"], cell["length"]
+        is_plain = field["roles"] == CATEGORY and cell["kind"] == TEXT and not cell["key"]
+        if not (is_plain and is_just_text(cells.data, start, length)):
+            break
+        name = hash_bytes(cells.data, start, length)
+        count, tokens = _put_category(tables, scratch, field, name, rows, count, tokens)
+        at += 1
+    return at, count, tokens
+
+
+@inlined
+def _take_plain_numbers(tables: Tables, cells: Cells, at: int, stop: int, numbers: Array) -> int:
+    """Take cells for as long as each is the first value of a field that is just a number."""
+    while at < stop:
+        cell = cells.cells[unsigned(at)]
+        field = tables.fields[unsigned(cell["field"])]
+        column = unsigned(field["number"])
+        if field["roles"] != NUMBER or cell["key"] or not math.isnan(numbers[column]):
+            break
+        kind, value = read_quantity(cells.data, cell["kind"], cell["value"], cell["length"])
+        if kind != INTEGER and kind != FLOAT:
+            break
+        numbers[column] = as_number(kind, value)
+        at += 1
+    return at
 
 
 @inlined
@@ -226,27 +287,26 @@ def _featurize_event(
     data, count, tokens = cells.data, rows.bounds[row], 0
     most = min(count + MAX_FEATURES, _ROOM)
     count = put_feature(rows, count, 0, 1.0, 0)
-    for at in range(cells.bounds[event], cells.bounds[event + 1]):
-        cell = cells.cells[unsigned(at)]
+    at, stop = cells.bounds[event], cells.bounds[event + 1]
+    while True:
+        # Most cells are plain, and loops of their own keep their variables in registers.
+        before, at = at, _take_plain_numbers(tables, cells, at, stop, rows.numbers[row])
+        at, count, tokens = _put_plain_categories(
+            tables, scratch, cells, at, stop, rows, count, tokens
+        )
+        if at == stop or count > most or tokens > MAX_FEATURES:
+            break
+        if at > before:
+            continue
+        cell, at = cells.cells[unsigned(at)], at + 1
         field = tables.fields[unsigned(cell["field"])]
         roles, kind, value, length = field["roles"], cell["kind"], cell["value"], cell["length"]
-        status = OK
-        if kind >= TEXT:  # the processor cannot follow all of a table's columns by itself
-            prefetch(data, value + 128)
-        column = unsigned(field["number"])
-        is_count = roles == NUMBER and kind == INTEGER and cell["key"] == 0
-        if is_count and math.isnan(rows.numbers[row, column]):  # the commonest case, cut short
-            rows.numbers[row, column] = value
-            continue
+        status, column = OK, unsigned(field["number"])
         if roles & CATEGORY:
             present, name = read_category(data, kind, value, length)
             if present:
-                name = name + mix(cell["key"]) if cell["key"] else name
-                group = field["category_group"]
-                count = put_hashed(tables, rows, count, field["seed"] + name, 1.0, group)
-                tokens = put_token(scratch, tokens, field["category_list"], name, 1.0)
-            if roles == CATEGORY and count <= most and tokens <= MAX_FEATURES:
-                continue
+                name += mix(cell["key"])
+                count, tokens = _put_category(tables, scratch, field, name, rows, count, tokens)
         if roles & (NUMBER | CLOCK | WEIGHT):
             kind, value = read_quantity(data, kind, value, length)
             number = as_number(kind, value)
@@ -282,6 +342,8 @@ def _featurize_event(
         if status != OK:
             rows.culprits[row] = cell["field"]
             return status, count
+    if count > most or tokens > MAX_FEATURES:
+        return reasons.TOO_MANY_FEATURES, count
     count, too_far = _put_numbers(tables, scratch, scaling, rows, row, count, tokens)
     if labelled and too_far != UNUSED:
         rows.culprits[row] = tables.numbers[too_far]["field"]

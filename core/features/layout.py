@@ -52,6 +52,7 @@ class Tables(NamedTuple):
     bits: int
     ngrams: int
     label_field: int
+    linear_count: int  # the `linear` numbers come first
     linear_reach: float
     logistic: bool
     negative_weight: float
@@ -63,6 +64,9 @@ class Scratch(NamedTuple):
     tokens: Array
     lists: Array  # the first token and the count of each list
     repeats: Array  # how many values each number has had
+    terms: Array  # of each number,
+    positions: Array  # and its place among the knots, or -1
+    hashes: Array  # of a stretch of a text
     words: Array
     seen: Array
 
@@ -101,6 +105,7 @@ class Layout:
             bits=spec.bits,
             ngrams=features.ngrams,
             label_field=self._fields[spec.label.field],
+            linear_count=len(features.linear),
             linear_reach=LINEAR_REACH if spec.scaling else math.inf,
             logistic=spec.loss == "logistic",
             negative_weight=1 / spec.label.negatives_kept,
@@ -111,6 +116,9 @@ class Layout:
             tokens=np.empty(MAX_FEATURES + 8 + len(self._spec.numbers), TOKEN),
             lists=np.empty((len(self._lists), 2), np.int64),
             repeats=np.empty(len(self._spec.numbers), np.int64),
+            terms=np.empty(len(self._spec.numbers)),
+            positions=np.empty(len(self._spec.numbers)),
+            hashes=np.empty(256, np.int64),
             words=np.empty(MAX_FEATURES, np.int64),
             seen=np.empty(2 << MAX_FEATURES.bit_length(), np.int64),
         )

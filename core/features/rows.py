@@ -7,6 +7,7 @@ from streamgrad.features.layout import UNUSED, Scratch, Tables
 
 FIRST, COUNT = 0, 1  # columns of `Scratch.lists`
 END_OF_LIST = -1
+SPARE_FEATURES = 192  # after the last row, so that SGD can prefetch so far ahead unchecked
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15 - 2**64  # spreads names that differ only in their low bits
 
 

@@ -3,26 +3,21 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from streamgrad.compiled import (
     Array,
     float_from_bits,
     inlined,
     kernel,
+    shift_right,
     subroutine,
     unsigned,
 )
 from streamgrad.formats.cells import FLOAT, INTEGER, NUMERAL, TEXT, TIME
-from streamgrad.formats.text import (
-    NO_TIME,
-    NOT_PARSED,
-    first_bytes,
-    hash_bytes,
-    is_digit,
-    mix,
-    padded,
-    parse_number,
-    parse_time,
-)
+from streamgrad.formats.iso_times import NO_TIME, parse_time
+from streamgrad.formats.numerals import NOT_PARSED, parse_number, read_digits
+from streamgrad.formats.text import first_bytes, hash_bytes, mix, padded
 
 MISSING = -2
 _ZERO, _MINUS, _DOT = b"0-."
@@ -37,6 +32,11 @@ def _folded(word: bytes) -> int:
 
 _NA, _N_A, _NAN, _NULL, _NONE = map(_folded, (b"na", b"n/a", b"nan", b"null", b"none"))
 _TRUE, _FALSE, _YES, _NO = map(_folded, (b"true", b"false", b"yes", b"no"))
+# The words that `_read_word` knows, each in the slot that this factor gives it alone.
+_WORD_SPREADER = 0x14057B7EF767814F
+_WORDS = np.zeros(16, np.int64)
+for _word in (_NA, _N_A, _NAN, _NULL, _NONE, _TRUE, _FALSE):
+    _WORDS[_word * _WORD_SPREADER % 2**64 >> 60] = _word
 _NO_NUMBER = tuple(map(_folded, (b"?", b"-", b"inf", b"+inf", b"-inf", b"#n/a", b"infinity")))
 
 
@@ -66,8 +66,20 @@ def _read_word(data: Array, start: int, length: int) -> tuple[int, int]:
     return TEXT, 0
 
 
+@inlined
+def means_missing(data: Array, start: int, length: int) -> bool:
+    start, length = _trim(data, start, length)
+    return not length or _read_word(data, start, length)[0] == MISSING
+
+
 @subroutine
 def _read_other_quantity(data: Array, start: int, length: int) -> tuple[int, int]:
+    start, length = _trim(data, start, length)
+    if not length:
+        return MISSING, 0
+    kind, value = parse_number(data, start, start + length)
+    if kind != NOT_PARSED:
+        return kind, value
     word = _short_word(data, start, length)
     if word in _NO_NUMBER:
         return MISSING, 0
@@ -81,12 +93,10 @@ def _read_other_quantity(data: Array, start: int, length: int) -> tuple[int, int
 def read_quantity(data: Array, kind: int, value: int, length: int) -> tuple[int, int]:
     """A cell as INTEGER, FLOAT, TIME or MISSING, with its value; TEXT if it is none of them."""
     if kind >= TEXT:
-        start, length = _trim(data, value, length)
-        if not length:
-            return MISSING, 0
+        start = value
         kind, value = parse_number(data, start, start + length)
         if kind == NOT_PARSED:
-            return _read_other_quantity(data, start, length)
+            kind, value = _read_other_quantity(data, start, length)
     if kind == FLOAT and not math.isfinite(float_from_bits(value)):
         return MISSING, 0
     return kind, value
@@ -113,14 +123,10 @@ def as_seconds(kind: int, value: int) -> int:
 def _read_spelled_value(data: Array, start: int, length: int) -> tuple[int, int]:
     """Read text as a number or time only where that merges no two codes: 007, 1.10 and 1e5 stay."""
     end = start + length
-    position = first = start + (data[start] == _MINUS)
-    while position < end and is_digit(data[position]):
-        position += 1
-    whole_end = position
+    first = start + (data[start] == _MINUS)
+    position = whole_end = read_digits(data, first, end, 0)[1]
     if position < end and data[position] == _DOT:
-        position += 1
-        while position < end and is_digit(data[position]):
-            position += 1
+        position = read_digits(data, position + 1, end, 0)[1]
     if position < end or whole_end == first:
         micros = parse_time(data, start, end)
         return (TEXT, 0) if micros == NO_TIME else (TIME, micros)
@@ -135,8 +141,24 @@ def _read_spelled_value(data: Array, start: int, length: int) -> tuple[int, int]
 
 
 @inlined
-def read_category(data: Array, kind: int, value: int, length: int) -> tuple[bool, int]:
-    """Whether a cell has a value, and its hash. 7, 7.0 and "7" give the same one."""
+def is_just_text(data: Array, start: int, length: int) -> bool:
+    """Whether it surely needs no trimming, and spells no number, time, truth or absence."""
+    if not length:
+        return False
+    head = first_bytes(data, start, length)
+    word = head | _LOWER_CASE_BITS
+    is_trimmed = (head & 0xFF > 0x20) & (data[unsigned(start + length - 1)] > 0x20)
+    is_word = _WORDS[unsigned(shift_right(word * _WORD_SPREADER, 60))] == word
+    return is_trimmed & (head & _LETTER_BITS != 0) & (not is_word)  # type: ignore[no-any-return]
+
+
+@inlined
+def _hash_of(kind: int, value: int) -> int:
+    return mix(value + (kind + 1) * _KIND_SALT)
+
+
+@subroutine
+def _read_other_category(data: Array, kind: int, value: int, length: int) -> tuple[bool, int]:
     if kind >= TEXT:
         start, length = _trim(data, value, length)
         if not length:
@@ -157,7 +179,17 @@ def read_category(data: Array, kind: int, value: int, length: int) -> tuple[bool
             return False, 0
         if abs(number) < 2.0**63 and number == math.floor(number):
             kind, value = INTEGER, int(number)
-    return kind != MISSING, mix(value + (kind + 1) * _KIND_SALT)
+    return kind != MISSING, _hash_of(kind, value)
+
+
+@inlined
+def read_category(data: Array, kind: int, value: int, length: int) -> tuple[bool, int]:
+    """Whether a cell has a value, and its hash. 7, 7.0 and "7" give the same one."""
+    if kind == TEXT and is_just_text(data, value, length):
+        return True, hash_bytes(data, value, length)
+    if kind == INTEGER:
+        return True, _hash_of(kind, value)
+    return _read_other_category(data, kind, value, length)
 
 
 @inlined

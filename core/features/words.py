@@ -5,12 +5,29 @@ from functools import cache
 
 import numpy as np
 
-from streamgrad.compiled import Array, inlined, signed, subroutine, unsigned
-from streamgrad.formats.text import mix, next_character
+from streamgrad.compiled import (
+    MASK_BYTES,
+    WEIGHED_BYTES,
+    Array,
+    bytes_within,
+    inlined,
+    signed,
+    subroutine,
+    trailing_zeros,
+    unsigned,
+    weigh_bytes,
+)
+from streamgrad.formats.text import LOWER_CASE, mix, next_character
 
 _SEPARATOR = 0
 _ALONE = 1 << 30  # marks a character that is a word by itself
 _FNV_PRIME = 0x100000001B3
+# From `WEIGHED_BYTES - n` on: what `_next_word` multiplies each of n letters by, then zeros.
+_FACTORS = np.array(
+    [pow(_FNV_PRIME, n, 2**64) for n in range(WEIGHED_BYTES, 0, -1)] + [0] * WEIGHED_BYTES,
+    np.uint64,
+).view(np.int64)
+_0, _9, _UPPER_A, _UPPER_Z, _A, _Z = b"09AZaz"
 _UNSPACED_SCRIPTS = (range(0x3040, 0x3100), range(0x3400, 0xA000), range(0xF900, 0xFB00))
 
 
@@ -27,8 +44,8 @@ def character_table() -> Array:
     return table
 
 
-@inlined
-def next_word(data: Array, position: int, end: int, characters: Array) -> tuple[int, int]:
+@subroutine
+def _next_word(data: Array, position: int, end: int, characters: Array) -> tuple[int, int]:
     """The hash of the next word (0 if there is none) and the position after it."""
     state = 0
     while position < end:
@@ -48,9 +65,73 @@ def next_word(data: Array, position: int, end: int, characters: Array) -> tuple[
     return mix(state), position
 
 
+@inlined
+def _ascii_edges(data: Array, position: int, end: int) -> int:
+    """A bit wherever a word starts or ends in the next bytes, for as long as they are ASCII."""
+    inside = (1 << min(end - position, MASK_BYTES - 1)) - 1
+    letters = inside & (
+        bytes_within(data, position, _0, _9)
+        | bytes_within(data, position, _UPPER_A, _UPPER_Z)
+        | bytes_within(data, position, _A, _Z)
+    )
+    known = min(trailing_zeros(bytes_within(data, position, 0x80, 0xFF)), MASK_BYTES - 1)
+    return (letters ^ letters << 1) & (1 << known) - 1
+
+
+@inlined
+def _hash_short_word(data: Array, start: int, length: int) -> int:
+    """As `_next_word` does for ASCII, but with no branch on the length, nor a chain of products."""
+    return mix(weigh_bytes(data, start, LOWER_CASE, _FACTORS, WEIGHED_BYTES - length))
+
+
+@subroutine
+def _hash_words(
+    data: Array, start: int, end: int, characters: Array, hashes: Array
+) -> tuple[int, int]:
+    """Hash the next words, as many as fit; give their count and the position after them."""
+    edges, origin = 0, start
+    for count in range(len(hashes)):
+        if not edges & edges - 1:
+            edges, origin = _ascii_edges(data, start, end), start
+        ends = edges & edges - 1
+        first, length = origin + trailing_zeros(edges), trailing_zeros(ends) - trailing_zeros(edges)
+        edges = ends & ends - 1
+        if ends and length <= WEIGHED_BYTES:
+            hashes[count], start = _hash_short_word(data, first, length), first + length
+        else:
+            hashes[count], start = _next_word(data, start, end, characters)
+            if not hashes[count]:
+                return count, start
+    return len(hashes), start
+
+
+@inlined
+def find_slot(seen: Array, size: int, word: int) -> int:
+    """Where a table of `size` slots has the word, or else room for it."""
+    slot = word & (size - 1)
+    # One test for both, since which of them ends the search cannot be predicted.
+    while min(unsigned(seen[unsigned(slot)]), unsigned(seen[unsigned(slot)] ^ word)):
+        slot = (slot + 1) & (size - 1)
+    return slot
+
+
+@inlined
+def _add_if_new(seen: Array, size: int, words: Array, count: int, word: int) -> int:
+    slot = unsigned(find_slot(seen, size, word))
+    is_new, seen[slot], words[unsigned(count)] = seen[slot] == 0, word, word
+    return count + is_new  # type: ignore[no-any-return]
+
+
 @subroutine
 def distinct_words(
-    data: Array, start: int, end: int, characters: Array, ngrams: int, seen: Array, words: Array
+    data: Array,
+    start: int,
+    end: int,
+    characters: Array,
+    ngrams: int,
+    hashes: Array,
+    seen: Array,
+    words: Array,
 ) -> int:
     """Put the hashes of a text's distinct words and n-grams in `words`; -1 if they do not fit."""
     size = 16
@@ -59,23 +140,19 @@ def distinct_words(
     for slot in range(size):
         seen[slot] = 0
     count, last, second_last, third_last = 0, 0, 0, 0
-    while True:
-        word, start = next_word(data, start, end, characters)
-        if not word:
-            return count
-        gram = word
-        for earlier in range(ngrams):
-            if earlier:
+    while start < end:
+        # In two loops, so that a wrong guess in the table does not hold up the hashing.
+        found, start = _hash_words(data, start, end, characters, hashes)
+        for at in range(found):
+            if count + ngrams > len(words):
+                return -1
+            gram = hashes[at]
+            count = _add_if_new(seen, size, words, count, gram)
+            for earlier in range(1, ngrams):
                 before = last if earlier == 1 else second_last if earlier == 2 else third_last
                 if not before:
                     break
                 gram = mix(gram * _FNV_PRIME + before)
-            slot = gram & (size - 1)
-            while seen[slot] and seen[slot] != gram:
-                slot = (slot + 1) & (size - 1)
-            if count == len(words):
-                return -1
-            words[count] = gram
-            count += seen[slot] == 0
-            seen[slot] = gram
-        last, second_last, third_last = word, last, second_last
+                count = _add_if_new(seen, size, words, count, gram)
+            last, second_last, third_last = hashes[at], last, second_last
+    return count

@@ -7,6 +7,7 @@ import numpy as np
 from streamgrad.compiled import (
     Array,
     bits_of_float,
+    bytes_within,
     float32_from_bits,
     inlined,
     kernel,
@@ -32,7 +33,7 @@ from streamgrad.formats.cells import (
     put_cell,
 )
 from streamgrad.formats.paths import FieldTree
-from streamgrad.formats.text import HIGH_BITS, first_bytes, hash_bytes, is_utf8
+from streamgrad.formats.text import HIGH_BITS, hash_bytes, is_utf8
 
 _MICROS_A_DAY = 86_400_000_000
 # Items of no size cost time without using up bytes, so steps are counted too.
@@ -91,10 +92,10 @@ class AvroDecoder(FramedAvro):
         """The cells and the lengths of events that lie back to back; None if any is faulty."""
         lengths = np.zeros(count, np.int64)
 
-        def run(data: Array, start: int, _: Array, *output: Array) -> int:
+        def run(data: Array, starts: Array, _: Array, *output: Array) -> int:
             lengths[:] = len(block)
             return _decode(
-                self._frames, self._steps, self._stack, True, data, start, lengths, *output
+                self._frames, self._steps, self._stack, True, data, starts, lengths, *output
             )
 
         payloads = [block, *[b""] * (count - 1)][:count]
@@ -134,24 +135,51 @@ def _fault_of_long(position: int, end: int) -> int:
 
 
 @inlined
-def _read_value(data: Array, position: int) -> tuple[int, int]:
-    """`read_long` with no branch on the length, which for a value is hard to predict."""
-    word = load_word(data, position)
+def _read_short_long(word: int) -> tuple[int, int]:
+    """`read_long` with no branch on the length: the value and its bytes, 9 for over 8."""
     last_bytes = ~word & HIGH_BITS
-    if not last_bytes:
-        return read_long(data, position)
     raw = word & (last_bytes ^ (last_bytes - 1)) & ~HIGH_BITS
     raw = (raw & 0x007F007F007F007F) | (raw & 0x7F007F007F007F00) >> 1
     raw = (raw & 0x00003FFF00003FFF) | (raw & 0x3FFF00003FFF0000) >> 2
     raw = (raw & 0x000000000FFFFFFF) | (raw & 0x0FFFFFFF00000000) >> 4
-    return (raw >> 1) ^ -(raw & 1), position + (trailing_zeros(last_bytes) >> 3) + 1
+    return (raw >> 1) ^ -(raw & 1), (trailing_zeros(last_bytes) >> 3) + 1
 
 
 @inlined
-def _is_ascii(data: Array, start: int, length: int) -> bool:
-    """For 1 to 16 bytes."""
-    tail = load_word(data, start + max(length - 8, 0))
-    return (first_bytes(data, start, length) | (tail if length > 8 else 0)) & HIGH_BITS == 0
+def _read_plain(
+    steps: Array, at: int, data: Array, position: int, end: int, cells: Array, count: int
+) -> tuple[int, int, int]:
+    """Take steps for as long as each is a sound number or short ASCII string, or a null for one.
+
+    Nothing branches on a value, or on whether there is one. Give the new step, position and count.
+    """
+    while count < len(cells):
+        step = steps[unsigned(at)]
+        if step["op"] > ops.DOUBLE:
+            break
+        tag, null_tag, start = signed(data[unsigned(position)]), step["null_byte"], position
+        if null_tag >= 0:
+            start += 1
+            if tag & ~2:
+                break
+        word, length = load_word(data, start), 0
+        if step["op"] == ops.STRING:
+            kind, value, length = TEXT, start + 1, word >> 1 & 0x3F
+            size, doubt = length + 1, bytes_within(data, value, 0x80, 0xFF) & (1 << length) - 1
+            doubt |= word & 0x81
+        elif step["op"] == ops.DOUBLE:
+            kind, value, size, doubt = FLOAT, word, 8, 0
+        else:
+            kind, (value, size) = INTEGER, _read_short_long(word)
+            doubt = (value + 2**31) >> 32 if step["op"] == ops.INT else 0
+            doubt |= size > 8
+        present = -signed(tag != null_tag)  # all bits, or none
+        after = start + (size & present)
+        if doubt & present or after > end:
+            break
+        put_cell(cells, unsigned(count), step["field"], step["key"], kind, value, length)
+        at, position, count = at + 1, after, count - (present & ~step["field"] >> 15)
+    return at, position, count
 
 
 @subroutine
@@ -176,6 +204,8 @@ def _decode_event(
     at, depth, map_key, items = 0, 0, 0, 0
     most = min(count + reasons.MAX_VALUES, len(cells))
     while True:
+        if not map_key:
+            at, position, count = _read_plain(steps, at, data, position, end, cells[:most], count)
         # No step reads more than eleven bytes before it looks at `end`; the padding covers them.
         step = steps[unsigned(at)]
         at += 1
@@ -189,20 +219,12 @@ def _decode_event(
                 continue
             if tag != 2 - step["null_byte"]:
                 return reasons.BAD_AVRO, count, position
-        if op <= ops.MAP_KEY:
-            is_value = op == ops.LONG or op == ops.INT
-            value, position = _read_value(data, position) if is_value else read_long(data, position)
+        if op <= ops.MAP_KEY and op != ops.DOUBLE:
+            value, position = read_long(data, position)
             if not 0 <= position <= end:
                 return _fault_of_long(position, end), count, position
 
-        if (
-            op == ops.STRING
-            and 0 < value <= min(end - position, 16)
-            and _is_ascii(data, position, value)
-        ):
-            kind, value, length = TEXT, position, value
-            position += length
-        elif op == ops.LONG:
+        if op == ops.LONG:
             pass
         elif op == ops.STRING or op == ops.BYTES or op == ops.DECIMAL or op == ops.MAP_KEY:
             if value < 0:
@@ -320,17 +342,18 @@ def _decode(
     stack: Array,
     is_block: bool,
     data: Array,
-    position: int,
+    starts: Array,
     lengths: Array,
     cells: Array,
     bounds: Array,
     status: Array,
 ) -> int:
     """In a block, each of `lengths` comes in as the block's and goes out as the event's."""
-    bounds[0], start = 0, position
+    bounds[0] = end = 0
     for event in range(len(lengths)):
         length, count = lengths[event], bounds[event]
-        end = (start if is_block else position) + max(length, 0)
+        position = end if is_block and event else starts[event]
+        end = (starts[0] if is_block else position) + max(length, 0)
         first_step, body = _find_body(frames, data, position, length)
         if length < 0:
             reason = reasons.SKIPPED
@@ -350,5 +373,4 @@ def _decode(
                 reason = reasons.LEFT_OVER
         status[event] = reason
         bounds[event + 1] = count if reason == reasons.OK else bounds[event]
-        position = end
     return 0

@@ -25,20 +25,21 @@ STEP = np.dtype(
     align=True,
 )
 
-# Values. These start with a variable-length integer:
+# The commonest values:
 STRING = 0
 LONG = 1
 INT = 2
-BYTES = 3
-ENUM = 4  # `size` symbols; row `to + i` holds where the text of symbol i is
-TIMESTAMP = 5  # `size` microseconds a unit, or units a microsecond if negative
-DATE = 6
-DECIMAL = 7  # `to` is the scale
-UNION = 8  # `size` branches; a JUMP to each follows
-BLOCK = 9  # of an array or map; goes `to` the end when there is none left
-MAP_KEY = 10  # `size` rows of (key, to) follow for keys that a field names, then any other's steps
+DOUBLE = 3
+# These start with a variable-length integer, as the first three do:
+BYTES = 4
+ENUM = 5  # `size` symbols; row `to + i` holds where the text of symbol i is
+TIMESTAMP = 6  # `size` microseconds a unit, or units a microsecond if negative
+DATE = 7
+DECIMAL = 8  # `to` is the scale
+UNION = 9  # `size` branches; a JUMP to each follows
+BLOCK = 10  # of an array or map; goes `to` the end when there is none left
+MAP_KEY = 11  # `size` rows of (key, to) follow for keys that a field names, then any other's steps
 # and these do not:
-DOUBLE = 11
 SINGLE = 12
 BOOLEAN = 13
 FIXED = 14

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import msgspec
 import numpy as np
 
-from streamgrad.compiled import Array, inlined
+from streamgrad.compiled import MASK_BYTES, Array, inlined, kernel, signed, unsigned
 from streamgrad.errors import DataError
 
 # `key` is the hash of the map keys between the field and the value, or 0.
@@ -19,8 +19,11 @@ TIME = 2  # microseconds since 1970, UTC
 TEXT = 3  # `length` bytes of the buffer, from `value`
 NUMERAL = 4  # as TEXT, but known to be a number
 
-PADDING = bytes(16)
+PADDING = bytes(2 * MASK_BYTES)  # so that kernels may load past the end of the last value
 OUT_OF_ROOM = -1
+
+_PACKER = msgspec.msgpack.Encoder()
+_NIL, _BYTES_8, _BYTES_32, _ARRAY_16 = 0xC0, 0xC4, 0xC6, 0xDC
 
 
 class Cells(NamedTuple):
@@ -34,7 +37,7 @@ class Cells(NamedTuple):
 
 Payloads = Sequence[bytes | None]
 Headers = Callable[[int], Any]  # an event's Kafka headers, by its position
-DecodeKernel = Callable[[Array, int, Array, Array, Array, Array], int]
+DecodeKernel = Callable[[Array, Array, Array, Array, Array, Array], int]
 
 
 class Decoder(Protocol):
@@ -57,23 +60,37 @@ def put_cell(
 def decode_payloads(
     payloads: Payloads, run: DecodeKernel, cells_per_event: int, prefix: bytes = b""
 ) -> Cells:
-    """Join payloads behind `prefix`, then `run(data, start, lengths, cells, bounds, status)`."""
+    """Join payloads behind `prefix`, then `run(data, starts, lengths, cells, bounds, status)`."""
     count = len(payloads)
-    try:
-        lengths = np.fromiter(map(len, payloads), np.int64, count)  # type: ignore[arg-type]
-    except TypeError:
-        lengths = np.array([-1 if p is None else len(p) for p in payloads], np.int64)
-        payloads = [payload or b"" for payload in payloads]
-    joined = bytearray().join([prefix, *payloads, PADDING])  # type: ignore[list-item]
+    starts, lengths = np.empty((2, count), np.int64)
     bounds, status = np.empty(count + 1, np.int64), np.empty(count, np.uint8)
     room = count * cells_per_event + 16
-    while True:
+    while True:  # joined anew each time, since a decoder may rewrite text in place
+        # MessagePack gives the bytes and their lengths in a third of the time of `join` and `len`.
+        _PACKER.encode_into(payloads, joined := bytearray(prefix), len(prefix))
+        joined += PADDING
         data, cells = np.frombuffer(joined, np.uint8), np.empty(room, CELL)
-        if run(data, len(prefix), lengths, cells, bounds, status) != OUT_OF_ROOM:
+        _find_payloads(data, len(prefix), starts, lengths)
+        if run(data, starts, lengths, cells, bounds, status) != OUT_OF_ROOM:
             return Cells(data, cells, bounds, status)
-        # A decoder may have rewritten text in place.
-        joined = bytearray().join([prefix, *payloads, PADDING])  # type: ignore[list-item]
         room *= 4
+
+
+@kernel
+def _find_payloads(data: Array, position: int, starts: Array, lengths: Array) -> None:
+    """Walk a MessagePack array of byte strings. A nil gets the length -1."""
+    position += 1 if data[position] < _ARRAY_16 else 3 if data[position] == _ARRAY_16 else 5
+    for event in range(len(starts)):
+        tag, length = signed(data[unsigned(position)]), 0
+        start = position + 1
+        if tag != _NIL:
+            if not _BYTES_8 <= tag <= _BYTES_32:
+                raise TypeError("a payload is neither bytes nor None")
+            start += 1 << tag - _BYTES_8
+            for at in range(position + 1, start):
+                length = length << 8 | data[unsigned(at)]
+        starts[event], lengths[event] = start, -1 if tag == _NIL else length
+        position = start + length
 
 
 def encode_json(events: Iterable[Mapping[str, Any]]) -> list[bytes]:

@@ -1,7 +1,7 @@
 """Decodes JSON objects into cells. numba checks no bounds, so every read is checked here."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from streamgrad.formats.cells import (
 )
 from streamgrad.formats.connect import unwrap
 from streamgrad.formats.frames import ID_FRAME_BYTES, SINGLE_OBJECT
+from streamgrad.formats.numerals import is_digit, read_digits
 from streamgrad.formats.paths import NO_FIELD, FieldTree, wrap64
 from streamgrad.formats.text import (
     HIGH_BITS,
@@ -36,7 +37,6 @@ from streamgrad.formats.text import (
     first_bytes,
     hash_bytes,
     hash_text,
-    is_digit,
     next_character,
 )
 
@@ -58,25 +58,40 @@ _HEX_DIGITS[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 _NO_NODE = -1
 _NODE_SALT = 0x2545F4914F6CDD1D
 # An edge of the field tree, in an open-addressed table; the root is never a target.
-_EDGE_HASH, _EDGE_NODE, _EDGE_FIELD = range(3)
-# A stack frame: the byte that closes the container, and the container's place.
-_CLOSER, _NODE, _FIELD, _KEY = range(4)
+_EDGE = np.dtype([(name, "i8") for name in ("hash", "node", "field")])
+# The byte that closes a container, and the container's place.
+_FRAME = np.dtype([(name, "i8") for name in ("closer", "node", "field", "key")])
+# What lay between a member's value and the next one's when last seen, such as `, "price":`, and
+# the hash of the name in it. Events mostly spell their members alike, so that spares reading it.
+_GAP = np.dtype([("length", "i8"), ("name", "i8"), ("words", "i8", (6,))])
+_GAP_BYTES = 48
+
+
+class JsonReader(NamedTuple):
+    """What the kernel needs besides the events. Not for several threads at once."""
+
+    edges: Array
+    stack: Array
+    gaps: Array  # by the hash of the name before
+
+    @classmethod
+    def of(cls, tree: FieldTree) -> Self:
+        edges = _edge_table(tree)
+        return cls(edges, np.empty(reasons.MAX_DEPTH, _FRAME), np.zeros(len(edges) * 2, _GAP))
 
 
 class JsonDecoder:
     """Passes over a registry's frame, and unwraps Connect's envelope."""
 
     def __init__(self, tree: FieldTree) -> None:
-        self._run = partial(
-            decode_objects, edge_table(tree), np.empty((reasons.MAX_DEPTH, 4), np.int64)
-        )
+        self._run = partial(decode_objects, JsonReader.of(tree))
         self._cells_per_event = len(tree.fields)
         self._keeps_key = all(name.startswith("payload.") for name in tree.fields)
 
     def decode(self, payloads: Payloads, headers: Headers | None = None) -> Cells:
         def run_unless_enveloped(*arrays: Any) -> int:
-            data, start, lengths, *_, status = arrays
-            return 0 if mark_envelopes(data, start, lengths, status) else self._run(*arrays)
+            data, starts, lengths, *_, status = arrays
+            return 0 if mark_envelopes(data, starts, lengths, status) else self._run(*arrays)
 
         cells = decode_payloads(payloads, run_unless_enveloped, self._cells_per_event)
         if not (enveloped := np.flatnonzero(cells.status == _ENVELOPED).tolist()):
@@ -87,17 +102,17 @@ class JsonDecoder:
         return decode_payloads(payloads, self._run, self._cells_per_event)
 
 
-def edge_table(tree: FieldTree) -> Array:
+def _edge_table(tree: FieldTree) -> Array:
     nodes = {path: node for node, path in enumerate(tree.steps)}
     edges = [
         (wrap64(hash_text(name) + nodes[path] * _NODE_SALT), nodes[target], tree.number(target))
         for path, steps in tree.steps.items()
         for name, target in steps.items()
     ]
-    table = np.zeros((8 << len(edges).bit_length(), 3), np.int64)
+    table = np.zeros(8 << len(edges).bit_length(), _EDGE)
     for edge in edges:
-        slot = edge[_EDGE_HASH] % len(table)
-        while table[slot, _EDGE_NODE]:
+        slot = edge[0] % len(table)
+        while table[slot]["node"]:
             slot = (slot + 1) % len(table)
         table[slot] = edge
     return table
@@ -179,10 +194,8 @@ def _read_string(data: Array, position: int, end: int) -> tuple[int, int]:
 @inlined
 def _skip_digits(data: Array, position: int, end: int) -> int:
     """Pass one or more digits, or give -1."""
-    start = position
-    while position < end and is_digit(data[unsigned(position)]):
-        position += 1
-    return position if position > start else -1
+    after = read_digits(data, position, end, 0)[1]
+    return after if after > position else -1
 
 
 @inlined
@@ -219,27 +232,50 @@ def _read_scalar(data: Array, byte: int, position: int, end: int) -> tuple[int, 
 
 
 @inlined
-def _step(edges: Array, stack: Array, depth: int, name: int) -> tuple[int, int, int]:
+def _step(edges: Array, frame: Any, name: int) -> tuple[int, int, int]:
     """The node, field and key of the member called `name`: `FieldTree.step`, compiled."""
-    node, field = stack[depth - 1, _NODE], stack[depth - 1, _FIELD]
+    node = frame["node"]
     if node != _NO_NODE:
         edge = signed(name + node * _NODE_SALT)
-        slot = edge & (len(edges) - 1)
-        while edges[slot, _EDGE_NODE] and edges[slot, _EDGE_HASH] != edge:
-            slot = (slot + 1) & (len(edges) - 1)
-        node = edges[slot, _EDGE_NODE] if edges[slot, _EDGE_NODE] else _NO_NODE
-        if node != _NO_NODE and edges[slot, _EDGE_FIELD] != NO_FIELD:
-            return node, edges[slot, _EDGE_FIELD], 0
-    return node, field, stack[depth - 1, _KEY] + name
+        slot, row = edge, edges[unsigned(edge & (len(edges) - 1))]
+        while row["hash"] != edge and row["node"]:
+            slot += 1
+            row = edges[unsigned(slot & (len(edges) - 1))]
+        node = row["node"] if row["node"] else _NO_NODE
+        if node != _NO_NODE and row["field"] != NO_FIELD:
+            return node, row["field"], 0
+    return node, frame["field"], frame["key"] + name
+
+
+@inlined
+def _is_next(gap: Any, data: Array, position: int, end: int) -> bool:
+    length = gap["length"]
+    if not 0 < length <= end - position:
+        return False
+    done = difference = 0
+    while length - done > 8:
+        difference |= load_word(data, position + done) ^ gap["words"][unsigned(done >> 3)]
+        done += 8
+    last = first_bytes(data, position + done, length - done)
+    return not difference | (last ^ gap["words"][unsigned(done >> 3)])
+
+
+@inlined
+def _remember(gap: Any, data: Array, start: int, stop: int, name: int) -> None:
+    if stop - start <= _GAP_BYTES:
+        gap["length"], gap["name"] = stop - start, name
+        for position in range(start, stop, 8):
+            gap["words"][(position - start) >> 3] = first_bytes(data, position, stop - position)
 
 
 @inlined
 def _decode_event(
-    edges: Array, stack: Array, data: Array, position: int, end: int, cells: Array, count: int
+    reader: JsonReader, data: Array, position: int, end: int, cells: Array, count: int
 ) -> tuple[int, int]:
     """Append one event's cells; give its status and the new count of cells."""
+    edges, stack, gaps = reader
     most = min(count + reasons.MAX_VALUES, len(cells))
-    depth, node, field, key = 0, 0, NO_FIELD, 0
+    depth, node, field, key, name, frame = 0, 0, NO_FIELD, 0, 0, stack[0]
     byte, position = _skip_space(data, position, end)
     if byte != _OPEN_OBJECT:
         is_null = first_bytes(data, position, 4) == _NULL and position + 4 == end
@@ -249,8 +285,9 @@ def _decode_event(
         if opened:
             if depth == len(stack):
                 return reasons.TOO_DEEP, count
-            stack[depth, _CLOSER] = _CLOSE_OBJECT if byte == _OPEN_OBJECT else _CLOSE_ARRAY
-            stack[depth, _NODE], stack[depth, _FIELD], stack[depth, _KEY] = node, field, key
+            frame = stack[unsigned(depth)]
+            frame["closer"] = _CLOSE_OBJECT if byte == _OPEN_OBJECT else _CLOSE_ARRAY
+            frame["node"], frame["field"], frame["key"] = node, field, key
             depth += 1
             position += 1
         else:
@@ -263,32 +300,40 @@ def _decode_event(
                 put_cell(cells, unsigned(count), field, key, kind, value, length)
                 count += 1
 
-        byte, position = _skip_space(data, position, end)
-        while byte == stack[depth - 1, _CLOSER]:
-            depth, opened = depth - 1, False
-            byte, position = _skip_space(data, position + 1, end)
-            if depth == 0:
-                return reasons.OK if position == end else reasons.BAD_JSON, count
-        if not opened:
-            if byte != _COMMA:
+        gap, gap_start = gaps[unsigned(name & (len(gaps) - 1))], position
+        is_between_members = not opened and frame["closer"] == _CLOSE_OBJECT
+        if is_between_members and _is_next(gap, data, position, end):
+            name, position = gap["name"], position + gap["length"]
+        else:
+            byte, position = _skip_space(data, position, end)
+            while byte == frame["closer"]:
+                depth, opened, is_between_members = depth - 1, False, False
+                byte, position = _skip_space(data, position + 1, end)
+                if depth == 0:
+                    return reasons.OK if position == end else reasons.BAD_JSON, count
+                frame = stack[unsigned(depth - 1)]
+            if not opened:
+                if byte != _COMMA:
+                    return reasons.BAD_JSON, count
+                byte, position = _skip_space(data, position + 1, end)
+            if frame["closer"] == _CLOSE_ARRAY:
+                node, field, key = frame["node"], frame["field"], frame["key"]
+                continue
+            if byte != _QUOTE:
                 return reasons.BAD_JSON, count
-            byte, position = _skip_space(data, position + 1, end)
-
-        if stack[depth - 1, _CLOSER] == _CLOSE_ARRAY:
-            node, field = stack[depth - 1, _NODE], stack[depth - 1, _FIELD]
-            key = stack[depth - 1, _KEY]
-            continue
-        if byte != _QUOTE:
-            return reasons.BAD_JSON, count
-        start = position + 1
-        stop, position = _read_string(data, start, end)
-        if position < 0:
-            return reasons.BAD_JSON, count
-        node, field, key = _step(edges, stack, depth, hash_bytes(data, start, stop - start))
+            start = position + 1
+            stop, after = _read_string(data, start, end)
+            if after < 0:
+                return reasons.BAD_JSON, count
+            name = hash_bytes(data, start, stop - start)
+            byte, position = _skip_space(data, after, end)
+            if byte != _COLON:
+                return reasons.BAD_JSON, count
+            position += 1
+            if is_between_members and after == stop + 1:  # else escapes have been rewritten
+                _remember(gap, data, gap_start, position, name)
+        node, field, key = _step(edges, frame, name)
         byte, position = _skip_space(data, position, end)
-        if byte != _COLON:
-            return reasons.BAD_JSON, count
-        byte, position = _skip_space(data, position + 1, end)
 
 
 @inlined
@@ -297,13 +342,13 @@ def _frame_bytes(data: Array, position: int, length: int) -> int:
 
 
 @kernel
-def mark_envelopes(data: Array, position: int, lengths: Array, status: Array) -> bool:
+def mark_envelopes(data: Array, starts: Array, lengths: Array, status: Array) -> bool:
     """Mark the events whose first key is one of Connect's, and say whether there are any."""
     found = False
     for event in range(len(lengths)):
-        end = position + max(lengths[event], 0)
+        position, end = starts[event], starts[event] + max(lengths[event], 0)
         byte, at = _skip_space(data, position + _frame_bytes(data, position, lengths[event]), end)
-        status[event], position = reasons.OK, end
+        status[event] = reasons.OK
         if byte == _OPEN_OBJECT and lengths[event] <= reasons.MAX_EVENT_BYTES:
             word = load_word(data, _skip_space(data, at + 1, end)[1])
             if word == _SCHEMA or word == _PAYLOAD:
@@ -313,10 +358,9 @@ def mark_envelopes(data: Array, position: int, lengths: Array, status: Array) ->
 
 @kernel
 def decode_objects(
-    edges: Array,
-    stack: Array,
+    reader: JsonReader,
     data: Array,
-    position: int,
+    starts: Array,
     lengths: Array,
     cells: Array,
     bounds: Array,
@@ -324,7 +368,7 @@ def decode_objects(
 ) -> int:
     bounds[0] = 0
     for event in range(len(lengths)):
-        end = position + max(lengths[event], 0)
+        position, end = starts[event], starts[event] + max(lengths[event], 0)
         reason, count = reasons.SKIPPED if lengths[event] < 0 else reasons.TOO_LARGE, 0
         if 0 <= lengths[event] <= reasons.MAX_EVENT_BYTES:
             frame = _frame_bytes(data, position, lengths[event])
@@ -335,12 +379,9 @@ def decode_objects(
             if (frame and data[position] != _OPEN_OBJECT) or is_single_object:
                 reason = reasons.AVRO_FOR_JSON
             else:
-                reason, count = _decode_event(
-                    edges, stack, data, position, end, cells, bounds[event]
-                )
+                reason, count = _decode_event(reader, data, position, end, cells, bounds[event])
         if reason == OUT_OF_ROOM:
             return OUT_OF_ROOM
         status[event] = reason
         bounds[event + 1] = count if reason == reasons.OK else bounds[event]
-        position = end
     return 0

@@ -13,6 +13,7 @@ from streamgrad.protocol.ports import OutOfRange
 from streamgrad.protocol.records import Partition, Reject, to_avro
 
 _MESSAGES_A_READ = 32
+_MESSAGES_UNDER_WAY = 3  # with more than five requests waiting, the client's thread spins
 _FETCHING = {
     "fetch.max.bytes": 4 << 20,
     "max.partition.fetch.bytes": 4 << 20,
@@ -39,7 +40,9 @@ class KafkaLog:
         return self
 
     def append(self, messages: Iterable[bytes]) -> int:
-        self._writer.send(messages)
+        for message in messages:
+            self._writer.send([message])
+            self._writer.confirm(but_for=_MESSAGES_UNDER_WAY)
         self._writer.confirm()
         return self._writer.last_offset
 

@@ -33,7 +33,7 @@ from streamgrad.protocol.records import Partition
 log = logging.getLogger(__name__)
 
 MAX_BATCH_EVENTS = 1500
-_BATCH_BYTES = 4 << 20
+_BATCH_BYTES = 512 << 10  # so that a batch stays in the cache from one kernel to the next
 _FIRST_BATCH_EVENTS = 50  # until the size of events is known
 _REPORT_EVERY_S = 1.0
 _RETRY_SHORT_S = 2.0

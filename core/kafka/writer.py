@@ -46,11 +46,12 @@ class Writer:
         if self._error:
             self.confirm()
 
-    def confirm(self) -> None:
-        """Wait until all that was sent is durable."""
+    def confirm(self, but_for: int = 0) -> None:
+        """Wait until all that was sent is durable, but for so many of the last messages."""
+        wait = self._producer.poll if but_for else self._producer.flush
         try:
-            while not self._error and self._producer.flush(0.5):
-                pass
+            while not self._error and len(self._producer) > but_for:
+                wait(0.5)
         except KafkaException as fatal:
             self._error = fatal.args[0]
         if error := self._error:

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import models, overload, register_model
 
-from streamgrad.compiled import address_of, intrinsic
+from streamgrad.compiled import address_of, intrinsic, repeated
 
 LANES = 16
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
@@ -39,11 +39,6 @@ def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
     )
 
 
-def _repeat(builder: Any, scalar: Any) -> Any:
-    single = builder.insert_element(ir.VectorType(scalar.type, 1)(None), scalar, _INT(0))
-    return _shuffle(builder, single, single, [0] * LANES)
-
-
 def _pointer(context: Any, builder: Any, array_type: Any, array: Any, at: Any, count: int) -> Any:
     address = address_of(context, builder, array_type, array, at)
     return builder.bitcast(
@@ -65,7 +60,7 @@ def _lanewise(emit_vectors: Callable[[Any, Any, Any], Any]) -> Callable[..., Any
             vectors = [
                 value
                 if kind == _TYPE
-                else _repeat(builder, context.cast(builder, value, kind, types.float32))
+                else repeated(builder, context.cast(builder, value, kind, types.float32), LANES)
                 for kind, value in zip(signature.args, arguments, strict=True)
             ]
             return emit_vectors(builder, *vectors)
@@ -117,7 +112,7 @@ def load_first(_: Any, array: Any, at: Any, count: Any) -> Any:
         )
         positions = ir.Constant(ir.VectorType(_INT, LANES), list(range(LANES)))
         counted = builder.icmp_signed(
-            "<", positions, _repeat(builder, builder.trunc(arguments[2], _INT))
+            "<", positions, repeated(builder, builder.trunc(arguments[2], _INT), LANES)
         )
         return builder.select(counted, builder.fptrunc(wide, _VECTOR), _VECTOR(None))
 

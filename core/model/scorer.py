@@ -18,7 +18,7 @@ from streamgrad.features.rows import Rows
 from streamgrad.formats import reasons
 from streamgrad.formats.cells import CELL, PADDING, Cells
 from streamgrad.formats.connect import unwrap
-from streamgrad.formats.json_events import decode_objects, edge_table, mark_envelopes
+from streamgrad.formats.json_events import JsonReader, decode_objects, mark_envelopes
 from streamgrad.model.loss import Link, score_rows
 from streamgrad.model.state import ModelState
 
@@ -42,10 +42,10 @@ class EventError(DataError):
 
 
 class _Work(NamedTuple):
-    edges: Array
-    stack: Array
+    reader: JsonReader
     tables: Tables
     scratch: Scratch
+    start: Array  # of the part in hand
     lengths: Array
     cells: Array
     bounds: Array
@@ -70,10 +70,10 @@ class Scorer:
         )
         scaling = np.zeros((len(featurizer.spec.numbers) + 1, 2))
         self._work = _Work(
-            edges=edge_table(featurizer.tree),
-            stack=np.empty((reasons.MAX_DEPTH, 4), np.int64),
+            reader=JsonReader.of(featurizer.tree),
             tables=featurizer.layout.tables,
             scratch=featurizer.layout.new_scratch(),
+            start=np.empty(1, np.int64),
             lengths=np.empty(MAX_EVENTS + 1, np.int64),
             cells=nothing.cells,
             bounds=nothing.bounds,
@@ -183,16 +183,16 @@ def _score_events(
     lengths, bounds, status, rows = work.lengths, work.bounds, work.status, work.rows
     # Plain constants would have numba compile each callee again, for those values.
     zero, one, labelled = signed(0), signed(1), count < 0
-    position, shared, features = zero, zero, zero
-    lengths[0] = first_length
+    start, shared, features = work.start, zero, zero
+    start[0], lengths[0] = 0, first_length
     for part in range(count):
         event = part - signed(has_context)
         # The context's cells stay in front, and each event's own overwrite the last one's.
         length, own = lengths[part : part + 1], work.cells[shared:]
-        if spots_envelopes and mark_envelopes(data, position, length, status):
+        if spots_envelopes and mark_envelopes(data, start, length, status):
             return _fail(work, signed(_ENVELOPED), event, zero)
-        decode_objects(work.edges, work.stack, data, position, length, own, bounds, status)
-        position += lengths[part]
+        decode_objects(work.reader, data, start, length, own, bounds, status)
+        start[0] += lengths[part]
         bounds[1] += shared
         field = _clashing_field(work, shared) if shared else -1
         if field >= 0:

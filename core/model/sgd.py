@@ -7,7 +7,7 @@ import numpy as np
 
 from streamgrad.compiled import Array, inlined, kernel, prefetch, unsigned
 from streamgrad.config import Learning
-from streamgrad.features.rows import Rows
+from streamgrad.features.rows import SPARE_FEATURES, Rows
 from streamgrad.formats.reasons import NOT_FINITE, OK
 from streamgrad.model.lanes import (
     LANES,
@@ -45,7 +45,6 @@ _MAX_SQUARE = 100.0  # so that one event cannot age a weight for good
 _LEAST_GAIN = 1e-12
 _MAX_STEP = 1e18
 _MAX_ERROR = 1e50
-_LOOK_AHEAD = unsigned(192)  # features
 
 
 class Method(NamedTuple):
@@ -134,13 +133,13 @@ def _derivatives(
 @inlined
 def _gather(learner: Learner, rows: Rows, first: int, size: int) -> float:
     """Bring a row's slots together, and give its weighted sum."""
-    slots, slopes, last = learner.slots, learner.slopes, unsigned(rows.bounds[-1] - 1)
+    slots, slopes = learner.slots, learner.slopes
     for group in range(len(slopes)):
         slopes[group] = 0
     total = 0.0
     for k in range(size):
         at = unsigned(first + k)
-        prefetch(slots, rows.indices[min(at + _LOOK_AHEAD, last)] * SLOT_FLOATS)
+        prefetch(slots, rows.indices[at + unsigned(SPARE_FEATURES)] * SLOT_FLOATS)
         index, group, value = rows.indices[at], rows.groups[at], rows.values[at]
         total += slots[index * SLOT_FLOATS + WEIGHT] * value
         slopes[group] += slots[index * SLOT_FLOATS + TRACE] * f32(value)

@@ -3,28 +3,10 @@
 Sums of outer products square a problem's condition number. With 32 digits there is room for that.
 """
 
-from collections.abc import Callable
-from typing import Any
-
-from numba.core import types
-
-from streamgrad.compiled import Array, inlined, intrinsic, kernel, unsigned
+from streamgrad.compiled import Array, fused, inlined, kernel, unsigned
 
 Twofold = tuple[float, float]
 _LEAST_PIVOT = 1e-26  # as a share of its diagonal entry; the rounding of the sums is near 1e-30
-
-
-@intrinsic
-def _fused(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """a * b + c, rounded once."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.fma(*arguments)
-
-    return types.float64(types.float64, types.float64, types.float64), emit
-
-
-fused: Callable[[float, float, float], float] = _fused
 
 
 @inlined

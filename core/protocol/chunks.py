@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ _MAGIC = b"SG"
 _CHECKSUM_BYTES = 8  # of all that follows it
 _HEADER = struct.Struct("<2sBB16sII")  # magic, version, kind, record id, index, count
 _MAX_UNFINISHED = 256
+_BYTES_ON_TRUST = 256 << 20  # set aside on a header's word
 
 
 class Chunk(NamedTuple):
@@ -65,13 +65,26 @@ def parse_chunk(message: bytes | memoryview) -> Chunk | None:
     return Chunk(KINDS[kind], record_id, number, total, checked[_HEADER.size :])
 
 
-@dataclass
 class Assembly:
-    first_offset: int
-    bodies: list[memoryview] = field(default_factory=list)
+    """Each chunk is copied in as it comes, so that a large record is never held twice."""
+
+    def __init__(self, first_offset: int) -> None:
+        self.first_offset = first_offset
+        self.chunks = 0
+        self._bytes, self._size = np.empty(0, np.uint8), 0
+
+    def add(self, chunk: Chunk) -> None:
+        end = self._size + len(chunk.body)
+        if end > len(self._bytes):  # most chunks are of one size, so this is seldom repeated
+            expected = len(chunk.body) * (chunk.total - chunk.number - 1)
+            room = end + min(expected, max(end, _BYTES_ON_TRUST))
+            self._bytes, held = np.empty(room, np.uint8), self.joined()
+            self._bytes[: self._size] = held
+        self._bytes[self._size : end] = chunk.body
+        self._size, self.chunks = end, self.chunks + 1
 
     def joined(self) -> Array:
-        return np.concatenate([np.frombuffer(body, np.uint8) for body in self.bodies])
+        return self._bytes[: self._size]
 
 
 class Assembler:
@@ -85,9 +98,9 @@ class Assembler:
         if chunk.number == 0:
             self._unfinished.setdefault(chunk.record_id, Assembly(offset))
         assembly = self._unfinished.get(chunk.record_id)
-        if assembly is None or chunk.number != len(assembly.bodies):
+        if assembly is None or chunk.number != assembly.chunks:
             return None
-        assembly.bodies.append(chunk.body)
+        assembly.add(chunk)
         if chunk.is_last:
             return self._unfinished.pop(chunk.record_id)
         if len(self._unfinished) > _MAX_UNFINISHED:

@@ -21,7 +21,7 @@ from streamgrad.protocol.warm_up import WARM_UP_EVENTS, Piece, WarmUp
 from streamgrad.protocol.work import Work
 
 MAX_PARTIAL_EVENTS = 1_000_000
-MAX_PARTIAL_WEIGHTS = 1_000_000  # about; this bounds the memory that a sync takes
+MAX_PARTIAL_WEIGHTS = 4_500_000  # about; bounds the memory that a sync of a large table takes
 MAX_REJECT_BYTES = 900_000
 _LATE_SCALING_CHECK_EVENTS = 1000
 _MAX_UNSENT_REJECT_BYTES = 32 << 20

@@ -20,6 +20,8 @@ CAUGHT_UP_SYNC_S = 0.2
 _REFUSALS_BEFORE_SOLO = 2
 _SOLO_PATIENCE_S = 2.0  # with a partition that sends nothing, as when it has no leader
 _LOST_CHECK_S = 5.0
+_WORK_A_SYNC = 10  # times as long as the last sync took
+_MOST_STRETCH = 5  # times `sync.interval_s`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +58,7 @@ class WorkerLoop:
         self._cursor = 0
         self._expects_more = expects_more
         self._began_s = self._sent_s = self._checked_s = self._placed_s = 0.0
+        self._sync_took_s = 0.0
         self._sent_to: dict[Partition, int] = {}
         self._refusals = 0
         self._solo: deque[Partition] = deque()
@@ -110,7 +113,7 @@ class WorkerLoop:
                 self._ports.source.poll(0)
                 self._give_up_if_lost(self.in_flight, now_s)
             return True
-        self.in_flight = None
+        self.in_flight, self._sync_took_s = None, now_s - self._sent_s
         frontier = worker.model.head.frontier()
         accepted = all(frontier.get(key, 0) == offset for key, offset in self._sent_to.items())
         self.stats.outcomes["accepted" if accepted else "refused"] += 1
@@ -196,9 +199,11 @@ class WorkerLoop:
             return not worker.is_warming_up or waited_s >= min(sync.warmup_s, CAUGHT_UP_SYNC_S)
         if worker.is_warming_up:
             return waited_s >= sync.warmup_s
-        return waited_s >= (
-            min(sync.interval_s, CAUGHT_UP_SYNC_S) if caught_up else sync.interval_s
-        )
+        if caught_up:
+            return waited_s >= min(sync.interval_s, CAUGHT_UP_SYNC_S)
+        # Behind the topic, costly syncs would only put the model further behind.
+        stretched_s = min(_WORK_A_SYNC * self._sync_took_s, _MOST_STRETCH * sync.interval_s)
+        return waited_s >= max(sync.interval_s, stretched_s)
 
     def _stop_if_all_rejected(self, worker: Worker, cut: Cut | None = None) -> None:
         """A wrong schema or field name must not turn the whole backlog into rejects."""

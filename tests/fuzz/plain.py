@@ -7,6 +7,7 @@ Python integers, and twins of the intrinsics. Every index is checked, negative o
 import functools
 import re
 import struct
+from fractions import Fraction
 
 import numpy as np
 
@@ -34,6 +35,10 @@ class View:
     @property
     def shape(self):
         return self.array.shape
+
+    @property
+    def flat(self):
+        return View(self.array.reshape(-1))
 
     def __getitem__(self, index):
         _check(index)
@@ -86,6 +91,18 @@ def _load_word(data, position):
     return struct.unpack_from("<q", data.array, position)[0]
 
 
+def _bytes_within(data, position, low, high):
+    _check(position)
+    found = struct.unpack_from("64B", data.array, position)
+    return wrap(sum(1 << at for at, byte in enumerate(found) if low <= byte <= high))
+
+
+def _weigh_bytes(data, position, bits, factors, first):
+    _check(position), _check(first)
+    found = struct.unpack_from("16B", data.array, position)
+    return wrap(sum((byte | bits) * int(factors[first + at]) for at, byte in enumerate(found)))
+
+
 def _strtod(data, position):
     return float(_NUMBER.match(data.array[position:].tobytes())[0])
 
@@ -101,6 +118,10 @@ TWINS = {
     "signed": lambda number: wrap(int(number)),
     "unsigned": lambda number: int(number) % 2**64,
     "load_word": _load_word,
+    "bytes_within": _bytes_within,
+    "weigh_bytes": _weigh_bytes,
+    "choose": lambda condition, if_true, if_false: if_true if condition else if_false,
+    "fused": lambda a, b, c: float(Fraction(a) * Fraction(b) + Fraction(c)),
     "strtod": _strtod,
     "prefetch": lambda array, index: None,
     "shift_right": lambda value, count: wrap(int(value) % 2**64 >> count),

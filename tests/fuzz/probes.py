@@ -4,7 +4,8 @@ import numpy as np
 
 from streamgrad.compiled import kernel
 from streamgrad.formats.cells import PADDING
-from streamgrad.formats.text import parse_number, parse_time
+from streamgrad.formats.iso_times import parse_time
+from streamgrad.formats.numerals import parse_number
 
 
 @kernel

@@ -22,8 +22,9 @@ from streamgrad.formats.avro import AvroDecoder
 from streamgrad.formats.cells import FLOAT, INTEGER, TEXT
 from streamgrad.formats.frames import fingerprint_frame, frame_of, id_frame
 from streamgrad.formats.framing import BareDecoder, FramedDecoder
+from streamgrad.formats.iso_times import NO_TIME
 from streamgrad.formats.json_events import JsonDecoder
-from streamgrad.formats.text import NO_TIME, NOT_PARSED
+from streamgrad.formats.numerals import NOT_PARSED
 from tests.fuzz.probes import number_of_text, time_of_text
 from tests.learning import make_config
 from tests.random_avro import (
