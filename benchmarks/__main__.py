@@ -7,6 +7,7 @@ from pathlib import Path
 
 SELF_CONTAINED = [
     "speed",
+    "commands",
     "scaling",
     "framing",
     "publishing",

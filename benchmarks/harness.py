@@ -46,6 +46,16 @@ def streamgrad(*arguments):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+def compare(contenders, repeats):
+    """Medians, with the contenders taking turns so that all meet the same conditions."""
+    runs = [[run() for run in contenders.values()] for _ in range(repeats)]
+    return dict(zip(contenders, map(Usage.median, zip(*runs, strict=True)), strict=True))
+
+
+def figures(usage):
+    return f"{usage.cpu_s:.2f}", f"{usage.wall_s:.2f}", f"{usage.peak_mb:,.0f}"
+
+
 def print_header(*names):
     print(f"\n| {' | '.join(names)} |\n|{'---|' * len(names)}", flush=True)
 

@@ -10,9 +10,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.clicks import write_clicks
-from benchmarks.harness import STREAMGRAD, measure, print_header, print_row
+from benchmarks.harness import STREAMGRAD, compare, figures, measure, print_header, print_row
 from benchmarks.shapes import CLICKS
-from benchmarks.speed import compare, figures
 from streamgrad.kafka.broker import LocalBroker
 from streamgrad.kafka.cluster import Cluster
 

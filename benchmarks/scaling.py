@@ -14,8 +14,8 @@ from pathlib import Path
 import psutil
 
 from benchmarks.harness import STREAMGRAD, print_header, print_row, streamgrad
+from benchmarks.loads import Load
 from benchmarks.shapes import CLICKS
-from benchmarks.speed import Load
 from streamgrad.config import load_config
 from streamgrad.consumers.reader import PipelineReader
 from streamgrad.kafka.broker import LocalBroker

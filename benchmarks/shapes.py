@@ -27,6 +27,7 @@ class Shape:
     partitions: int = 8
     bits: int = 22
     is_nested: bool = False
+    own_columns: bool = False  # whether its CSV differs from that of the clicks
 
     def schema(self):
         columns = next(self.batches(1)).schema
@@ -35,9 +36,8 @@ class Shape:
 
     def config(self, name, topic, broker):
         schema, features = self.schema(), self.features
-        if (
-            self.is_nested
-        ):  # a record's bytes are those of its fields, so the payloads stay as they are
+        # A record's bytes are those of its fields, so the payloads stay as they are.
+        if self.is_nested:
             *inputs, label = schema["fields"]
             groups = [inputs[start : start + 5] for start in range(0, len(inputs), 5)]
             paths = {
@@ -130,9 +130,8 @@ def _synthetic(name, numbers=0, categories=0, words=0, **options):
                 columns | {"y": (random.normal(signal, 10, count) > 5).astype(int)}
             )
 
-    return Shape(
-        name, batches, {kind: names for kind, names in features.items() if names}, **options
-    )
+    listed = {kind: names for kind, names in features.items() if names}
+    return Shape(name, batches, listed, own_columns=True, **options)
 
 
 CLICKS = Shape("clicks", clicks.click_batches, clicks.FEATURES)

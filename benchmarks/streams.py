@@ -11,8 +11,8 @@ from streamgrad.features.spec import Spec
 from streamgrad.formats.files import sample_events
 from streamgrad.offline.events import Data
 from streamgrad.offline.infer import infer_config
-from streamgrad.offline.passes import join_cells, select
 from streamgrad.offline.rounds import Rounds
+from streamgrad.offline.spool import join_cells, select
 
 
 class Stream:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numba.core import types
 
 from streamgrad.compiled import (
@@ -21,9 +20,11 @@ from streamgrad.compiled import (
 from streamgrad.features.values import MISSING, read_quantity
 from streamgrad.formats.avro import put_long
 from streamgrad.formats.avro_plan import column_name
+from streamgrad.formats.batches import Table
 from streamgrad.formats.cells import FLOAT, INTEGER, TEXT, TIME, Cells
-from streamgrad.formats.columns import decode_columns
+from streamgrad.formats.decoding import table_cells
 from streamgrad.formats.paths import FieldTree
+from streamgrad.formats.text_table import TextTable
 
 # A field's row in the plan has the union branch of each type: ABSENT if it has none, and ALONE
 # if the field is of just that type.
@@ -52,13 +53,13 @@ class RowEncoder:
         ]
         return all(branch in _TYPES for union in unions for branch in union)
 
-    def encode(self, table: pa.RecordBatch) -> list[bytes | None]:
+    def encode(self, table: Table) -> list[bytes | None]:
         """None stands for a row whose values do not plainly fit their fields."""
-        if any(pa.types.is_nested(kind) for kind in table.schema.types):
+        if not isinstance(table, TextTable) and any(kind.num_fields for kind in table.schema.types):
             return [None] * len(table)
         payloads: list[bytes | None] = []
         output = np.empty(0, np.uint8)
-        for cells in decode_columns(table, self._tree):
+        for cells in table_cells(table, self._tree, keeps_empty=True):
             count = len(cells.status)
             # Every slice shares the table's buffer, and holds at most all of its text.
             room = len(cells.data) + count * len(self._plan) * _MOST_BYTES_A_FIELD

@@ -50,7 +50,7 @@ def publish_files(
 
 def _keys(batch: FileBatch, field: str) -> list[bytes | None]:
     events = batch.events
-    if not isinstance(events, Encoded) and field in events.schema.names:
+    if not isinstance(events, Encoded) and field in events.column_names:
         events = events.select([field])
     found = [_look_up(value, field) for value in as_values(events)]
     if all(value is None for value in found):

@@ -226,7 +226,7 @@ def test_a_glob_is_read_in_order_in_bounded_batches(save, tmp_path):
         for start, rows in [(0, 20_000), (20_000, 10_000)]
     ]
     assert batches[-1].fraction_read == 1
-    assert batches[-1].events["n"].offset == 0
+    assert batches[-1].events.to_pylist() == [{"n": "7", "y": "1"}] * 10_000
 
 
 @pytest.mark.parametrize("content", [gzip.compress(PLAIN.encode()), parquet_of(ROWS)], ids=len)

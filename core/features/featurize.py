@@ -101,9 +101,7 @@ class Featurizer:
         done = featurize_rows(
             self.layout.tables, self._scratch, scaling, cells, start, labelled, rows
         )
-        if done == count:
-            return rows
-        return Rows(rows.bounds[: done + 1], *rows[1:4], *(array[:done] for array in rows[4:]))
+        return rows if done == count else rows.part(0, done)
 
     def all_rows(self, cells: Cells, scaling: Array, labelled: bool) -> Iterator[Rows]:
         start = 0

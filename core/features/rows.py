@@ -7,7 +7,7 @@ from streamgrad.features.layout import UNUSED, Scratch, Tables
 
 FIRST, COUNT = 0, 1  # columns of `Scratch.lists`
 END_OF_LIST = -1
-SPARE_FEATURES = 192  # after the last row, so that SGD can prefetch so far ahead unchecked
+SPARE_FEATURES = 192  # after the last row, so that kernels can prefetch so far ahead unchecked
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15 - 2**64  # spreads names that differ only in their low bits
 
 
@@ -23,6 +23,12 @@ class Rows(NamedTuple):
     status: Array
     culprits: Array  # the field that the status speaks of
     numbers: Array  # each number, then the label, before scaling; NaN where missing
+
+    def part(self, start: int, stop: int) -> "Rows":
+        by_event = (array[start:stop] for array in self[4:])
+        return Rows(
+            self.bounds[start : stop + 1], self.indices, self.values, self.groups, *by_event
+        )
 
 
 @inlined

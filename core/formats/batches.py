@@ -1,16 +1,20 @@
-"""The two shapes in which events arrive: encoded one by one, or as columns."""
+"""The two shapes in which events arrive: encoded one by one, or as a table."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from streamgrad.config.events import Framing
 from streamgrad.formats.frames import Wire
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from streamgrad.formats.text_table import TextTable
+
+Table: TypeAlias = "pa.RecordBatch | TextTable"
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Encoded:
 class FileBatch:
     """Consecutive events of one file."""
 
-    events: pa.RecordBatch | Encoded
+    events: Table | Encoded
     path: str
     first_row: int  # how many events of this file came before
     fraction_read: float | None = None  # of all the files, where their size is known

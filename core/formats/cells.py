@@ -21,6 +21,7 @@ NUMERAL = 4  # as TEXT, but known to be a number
 
 PADDING = bytes(2 * MASK_BYTES)  # so that kernels may load past the end of the last value
 OUT_OF_ROOM = -1
+CELLS_A_SLICE = 80_000  # of a table, so that a slice is still in the cache when it is featurized
 
 _PACKER = msgspec.msgpack.Encoder()
 _NIL, _BYTES_8, _BYTES_32, _ARRAY_16 = 0xC0, 0xC4, 0xC6, 0xDC

@@ -1,4 +1,4 @@
-"""Turns Arrow columns into cells."""
+"""Turns Arrow columns into cells, or into Python values."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,6 +9,7 @@ import pyarrow as pa
 from streamgrad.compiled import Array, inlined, kernel, load_word, unsigned
 from streamgrad.formats.cells import (
     CELL,
+    CELLS_A_SLICE,
     FLOAT,
     INTEGER,
     NUMERAL,
@@ -22,7 +23,6 @@ from streamgrad.formats.cells import (
 from streamgrad.formats.json_events import JsonDecoder
 from streamgrad.formats.paths import NO_FIELD, FieldTree, Place
 
-CELLS_A_SLICE = 40_000  # so that a slice is still in the cache when it is featurized
 _ROWS_A_TILE = 16
 
 # Where Arrow's buffers for a column lie in the joined bytes; `validity` is -1 without nulls.
@@ -53,6 +53,31 @@ def decode_columns(table: pa.RecordBatch, tree: FieldTree) -> Iterator[Cells]:
         cells, bounds = np.empty(count * len(layout), CELL), np.empty(count + 1, np.int64)
         _transpose(layout, data, start, cells, bounds)
         yield Cells(data, cells, bounds, np.zeros(count, np.uint8))
+
+
+def python_rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:
+    """A batch as dicts. Nanoseconds are dropped, since pyarrow would import pandas for them."""
+    columns = [column.cast(_in_microseconds(column.type), safe=False) for column in batch.columns]
+    rows: list[dict[str, Any]] = pa.RecordBatch.from_arrays(columns, batch.schema.names).to_pylist(
+        maps_as_pydicts="lossy"
+    )
+    return rows
+
+
+def _in_microseconds(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_timestamp(kind):
+        return pa.timestamp("us")
+    if pa.types.is_duration(kind):
+        return pa.duration("us")
+    if pa.types.is_time64(kind):
+        return pa.time64("us")
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_in_microseconds(field.type)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(kind.key_type, _in_microseconds(kind.item_type))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.large_list(_in_microseconds(kind.value_type))
+    return kind
 
 
 def _leaves(

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 from streamgrad.config import Config, Source
 from streamgrad.errors import ConfigError, Unavailable, near_match
 from streamgrad.formats.avro_plan import Plan, parse_schema
-from streamgrad.formats.batches import Encoded, FileBatch
+from streamgrad.formats.batches import Encoded, FileBatch, Table
 from streamgrad.formats.cells import Cells, Decoder
 from streamgrad.formats.frames import BARE, JSON, Wire, fingerprint_frame
 from streamgrad.formats.framing import BareDecoder, FramedDecoder
 from streamgrad.formats.json_events import JsonDecoder
 from streamgrad.formats.paths import FieldTree
+from streamgrad.formats.text_table import TextTable
 
 if TYPE_CHECKING:
     from streamgrad.formats.registry import Registry
@@ -109,6 +110,15 @@ def _lacking(tree: FieldTree, found: set[int], optional: Collection[str]) -> lis
     return [name for at, name in enumerate(tree.fields) if at not in found and name not in optional]
 
 
+def table_cells(table: Table, tree: FieldTree, keeps_empty: bool = False) -> Iterator[Cells]:
+    """A slice at a time. Empty text gives no feature, so it may as well have no cell."""
+    if isinstance(table, TextTable):
+        return table.cells(tree, keeps_empty)
+    from streamgrad.formats.columns import decode_columns
+
+    return decode_columns(table, tree)
+
+
 class FileDecoder:
     def __init__(self, tree: FieldTree, optional: Collection[str] = ()) -> None:
         self._tree = tree
@@ -119,9 +129,7 @@ class FileDecoder:
         """The batch's events as cells, a slice at a time."""
         events = batch.events
         if not isinstance(events, Encoded):
-            from streamgrad.formats.columns import decode_columns
-
-            yield from decode_columns(events, self._tree)
+            yield from table_cells(events, self._tree)
             return
         if events.wire != self._wire:
             self._wire = events.wire

@@ -7,17 +7,15 @@ import os
 import re
 from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from streamgrad.config import Files
 from streamgrad.errors import DataError
-from streamgrad.formats.batches import Encoded, FileBatch
+from streamgrad.formats.batches import Encoded, FileBatch, Table
 from streamgrad.formats.signatures import is_kcat_dump, is_recording
 from streamgrad.formats.streams import STDIN, Stream, expand_paths, open_stream
+from streamgrad.formats.text_table import TextTable
 from streamgrad.formats.wanted import Wanted
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 MAX_BATCH_ROWS = 20_000
 
@@ -94,7 +92,7 @@ def _read(
 
 def _read_stream(
     stream: Stream, options: Files, wanted: Wanted
-) -> Iterator[tuple[pa.RecordBatch | Encoded, float | None]]:
+) -> Iterator[tuple[Table | Encoded, float | None]]:
     """Tell the format from the content. A batch may come with the share of the file read."""
     if stream.peek(3) == codecs.BOM_UTF8:
         stream.read(3)
@@ -129,21 +127,25 @@ def _read_stream(
     return ((batch, None) for batch in read_delimited(stream, options, wanted))
 
 
-def _slice(events: pa.RecordBatch | Encoded, start: int, rows: int) -> pa.RecordBatch | Encoded:
+def _slice(events: Table | Encoded, start: int, rows: int) -> Table | Encoded:
     if start == 0 and len(events) <= rows:
         return events
     if isinstance(events, Encoded):
         return Encoded(events.payloads[start : start + rows], *events.wire)
+    if isinstance(events, TextTable):
+        return events.slice(start, rows)
     import pyarrow as pa
 
     # Copied, so that no column starts at an offset into its buffers.
     return pa.concat_batches([events.slice(start, rows)])
 
 
-def as_values(events: pa.RecordBatch | Encoded) -> list[Any]:
+def as_values(events: Table | Encoded) -> list[Any]:
     """A Python value an event; None for one that is damaged."""
+    if isinstance(events, TextTable):
+        return events.to_pylist()
     if not isinstance(events, Encoded):
-        from streamgrad.formats.parquet_files import python_rows
+        from streamgrad.formats.columns import python_rows
 
         return python_rows(events)
     from streamgrad.formats.framing import python_values

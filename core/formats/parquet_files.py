@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -34,31 +33,6 @@ def read_parquet(stream: Stream, wanted: Wanted) -> Iterator[tuple[pa.RecordBatc
             place = f"{stream.name}, row {rows_read + 1:,}" if rows_read else stream.name
             cause = str(error).partition("\n")[0]
             raise DataError(f"{place}: the Parquet file is cut or corrupt: {cause}") from None
-
-
-def python_rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:
-    """A batch as dicts. Nanoseconds are dropped, since pyarrow would import pandas for them."""
-    columns = [column.cast(_in_microseconds(column.type), safe=False) for column in batch.columns]
-    rows: list[dict[str, Any]] = pa.RecordBatch.from_arrays(columns, batch.schema.names).to_pylist(
-        maps_as_pydicts="lossy"
-    )
-    return rows
-
-
-def _in_microseconds(kind: pa.DataType) -> pa.DataType:
-    if pa.types.is_timestamp(kind):
-        return pa.timestamp("us")
-    if pa.types.is_duration(kind):
-        return pa.duration("us")
-    if pa.types.is_time64(kind):
-        return pa.time64("us")
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_in_microseconds(field.type)) for field in kind])
-    if pa.types.is_map(kind):
-        return pa.map_(kind.key_type, _in_microseconds(kind.item_type))
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return pa.large_list(_in_microseconds(kind.value_type))
-    return kind
 
 
 def _choose_columns(file: str, schema: pa.Schema, wanted: Wanted) -> dict[str, str]:

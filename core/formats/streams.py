@@ -74,8 +74,6 @@ def open_stream(path: str, *, sampling: bool = False) -> Iterator[tuple[Stream, 
 
     What is read from standard input while `sampling` is kept, for the next reader to see too.
     """
-    import pyarrow as pa
-
     with ExitStack() as stack:
         if path == STDIN:
             stored = Stream("standard input", _stdin_reader(sampling), None)
@@ -89,6 +87,8 @@ def open_stream(path: str, *, sampling: bool = False) -> Iterator[tuple[Stream, 
         content = stored
         for magic, codec in _CODECS.items():
             if stored.peek(len(magic)) == magic:
+                import pyarrow as pa
+
                 inflater = stack.enter_context(pa.CompressedInputStream(stored, codec))
                 read = _reporting(inflater.read, f"{stored.name} is cut short or corrupt {codec}")
                 content = Stream(stored.name, read, None)

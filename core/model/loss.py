@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from streamgrad.compiled import Array, inlined, kernel, unsigned
-from streamgrad.features.rows import Rows
+from streamgrad.compiled import Array, inlined, kernel, prefetch, unsigned
+from streamgrad.features.rows import SPARE_FEATURES, Rows
 from streamgrad.features.scaling import SPREAD
 from streamgrad.features.spec import Spec
 from streamgrad.formats.reasons import OK
@@ -54,12 +54,18 @@ def score(weights: Array, link: Link, rows: Rows, first: int = 0, step: int = 1)
 def score_rows(
     weights: Array, link: Link, rows: Rows, first: int, step: int, scored: Array
 ) -> None:
+    stride = weights.strides[0] // weights.itemsize
     for row in range(len(rows.status)):
         scored[0, row] = scored[1, row] = math.nan
     for row in range(first, len(rows.status), step):
         if rows.status[row] == OK:
             total = 0.0
             for at in range(unsigned(rows.bounds[row]), unsigned(rows.bounds[row + 1])):
+                if step == 1:
+                    prefetch(
+                        weights, rows.indices[at + unsigned(SPARE_FEATURES)] * unsigned(stride)
+                    )
                 total += weights[rows.indices[at]] * rows.values[at]
             scored[0, row] = prediction_from(link, total)
-            scored[1, row] = cost_of(link, scored[0, row], rows.labels[row])
+            if not math.isnan(rows.labels[row]):
+                scored[1, row] = cost_of(link, scored[0, row], rows.labels[row])

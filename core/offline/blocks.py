@@ -16,13 +16,12 @@ from streamgrad.features.rows import Rows
 from streamgrad.features.scaling import CENTRE
 from streamgrad.features.spec import Spec
 from streamgrad.formats.cells import Cells
-from streamgrad.formats.reasons import OK, SKIPPED, reason_name
+from streamgrad.formats.reasons import OK, REJECTS_SHOWN, SKIPPED, reason_name
 from streamgrad.model.loss import Link
 from streamgrad.offline.pieces import Piece, with_scaling
 from streamgrad.offline.spool import size_in_cells
 
 CELLS_A_BLOCK = 400_000
-REJECTS_SHOWN = 5
 _MAX_BLOCK_FEATURES = 2_000_000
 _REACH = 1e100  # in spreads: a batch fit takes every value whose square it can sum
 _LOOK_AHEAD = 32

@@ -2,7 +2,7 @@
 
 import queue
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from streamgrad.config import Files
@@ -13,11 +13,13 @@ from streamgrad.formats.cells import Cells
 from streamgrad.formats.decoding import FileDecoder
 from streamgrad.formats.files import read_files
 from streamgrad.formats.paths import FieldTree
+from streamgrad.formats.text_table import TextTable
 
 Item = TypeVar("Item")
 OnProgress = Callable[[int, float | None], None]  # more events, and the share of all that is done
 
-_BATCHES_AHEAD = 2
+SLICES_AHEAD = 8
+_BATCHES_AHEAD = 3
 
 
 class FileCells(NamedTuple):
@@ -43,8 +45,13 @@ class Data(NamedTuple):
             self.paths, self.options, spec.fields, optional=optional, verbatim=spec.worded_fields
         )
         repeats = Repeats(spec) if labelled and spec.label.id else None
-        decoded = ((batch, list(decoder.decode(batch))) for batch in batches)
-        for batch, slices in read_ahead(decoded):
+
+        def decoded(batch: FileBatch) -> tuple[FileBatch, Iterable[Cells]]:
+            # Cells of text take less time to make than to fetch from another core's cache.
+            slices = decoder.decode(batch)
+            return batch, slices if isinstance(batch.events, TextTable) else list(slices)
+
+        for batch, slices in read_ahead(map(decoded, batches)):
             first_row = 0
             for cells in slices:
                 yield FileCells(repeats.skip_next(cells) if repeats else cells, batch, first_row)
@@ -53,9 +60,9 @@ class Data(NamedTuple):
                 self.on_progress(first_row, batch.fraction_read)
 
 
-def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
+def read_ahead(items: Iterator[Item], count: int = _BATCHES_AHEAD) -> Iterator[Item]:
     """The same items, produced on another thread while the caller works on the last ones."""
-    ready: queue.Queue[tuple[Item] | Exception | None] = queue.Queue(_BATCHES_AHEAD)
+    ready: queue.Queue[tuple[Item] | Exception | None] = queue.Queue(count)
     is_abandoned = threading.Event()
 
     def produce() -> None:

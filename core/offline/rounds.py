@@ -1,15 +1,18 @@
 """The pipeline without a broker: workers take turns on blocks of events, and a reducer merges."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
 
 from streamgrad.config import Config
 from streamgrad.errors import DataError
+from streamgrad.features.featurize import Featurizer
+from streamgrad.features.scaling import read_scaling
 from streamgrad.features.spec import Spec
 from streamgrad.formats.cells import Cells
 from streamgrad.model.state import ModelState
-from streamgrad.protocol.ports import Batch
+from streamgrad.protocol.ports import Batch, Ready
 from streamgrad.protocol.records import Partition
 from streamgrad.protocol.reducer import Reducer, first_commit
 from streamgrad.protocol.worker import Cut, OnScores, Worker
@@ -43,9 +46,26 @@ class Rounds:
         self._on_cut = on_cut
         self._round: list[Cut] = []
 
-    def learn(self, cells: Cells) -> None:
+    def featurized(self, cells: Cells) -> Iterator[tuple[Cells, Ready | None]]:
+        """Arguments for `learn`. One other thread may call this while earlier cells are learned."""
+        if (stored := self.model.head.scaling) is None:
+            yield cells, None
+            return
+        start, scaling = 0, read_scaling(stored, self.model.spec)
+        for rows in self._featurizer.all_rows(cells, scaling, labelled=True):
+            stop = start + len(rows.status)
+            bounds, status = cells.bounds[start : stop + 1], cells.status[start:stop]
+            yield Cells(cells.data, cells.cells, bounds, status), Ready(stored, rows)
+            start = stop
+
+    @cached_property
+    def _featurizer(self) -> Featurizer:
+        return Featurizer(self.model.spec)
+
+    def learn(self, cells: Cells, ready: Ready | None = None) -> None:
         count = len(cells.status)
-        batch = Batch(cells, np.zeros(count, np.int32), np.arange(self.events, self.events + count))
+        offsets = np.arange(self.events, self.events + count)
+        batch = Batch(cells, np.zeros(count, np.int32), offsets, ready=ready)
         self.events += count
         start = 0
         while start < count:

@@ -9,13 +9,13 @@ from streamgrad.api import Model
 from streamgrad.compiled import Array
 from streamgrad.errors import DataError
 from streamgrad.features.rows import Rows
-from streamgrad.formats.reasons import SKIPPED
+from streamgrad.formats.reasons import REJECTS_SHOWN, SKIPPED
+from streamgrad.formats.text_table import TextTable
+from streamgrad.model.loss import Link, score
 from streamgrad.offline.evaluation import Outcomes
-from streamgrad.offline.events import Data
+from streamgrad.offline.events import SLICES_AHEAD, Data, read_ahead
 
 log = logging.getLogger(__name__)
-
-BAD_ROWS_SHOWN = 5
 
 
 class FileScorer:
@@ -25,18 +25,26 @@ class FileScorer:
 
     def predictions(self, data: Data, labelled: bool = False) -> Iterator[tuple[Rows, Array]]:
         """A row that cannot be read gets NaN, and the first few are reported."""
-        has_values = False
-        for piece in data.cells(self._model.state.spec, labelled):
-            has_values = has_values or bool(piece.cells.bounds[-1])
-            first = 0
-            for rows, predictions in self._model.score_cells(piece.cells, labelled):
+        state = self._model.state
+        link = Link.of(state.spec, state.scaling)
+        for rows in read_ahead(self._rows(data, labelled), SLICES_AHEAD):
+            yield rows, score(state.values, link, rows)[0]
+
+    def _rows(self, data: Data, labelled: bool) -> Iterator[Rows]:
+        state, featurizer, has_values = self._model.state, self._model.featurizer, False
+        for piece in data.cells(state.spec, labelled):
+            first, events = 0, piece.batch.events
+            has_values = has_values or bool(
+                events.column_names if isinstance(events, TextTable) else piece.cells.bounds[-1]
+            )
+            for rows in featurizer.all_rows(piece.cells, state.scaling, labelled):
                 bad = np.flatnonzero(rows.status > SKIPPED).tolist()
-                for row in bad[: max(BAD_ROWS_SHOWN - self.bad_rows, 0)]:
-                    cause = self._model.featurizer.explain_status(rows, row)
+                for row in bad[: max(REJECTS_SHOWN - self.bad_rows, 0)]:
+                    cause = featurizer.explain_status(rows, row)
                     log.warning("%s: %s", piece.place(first + row), cause)
                 self.bad_rows += len(bad)
-                first += len(predictions)
-                yield rows, predictions
+                first += len(rows.status)
+                yield rows
         if not has_values and not self.bad_rows:
             fields = ", ".join(self._model.fields[:5])
             raise DataError(f"{data.paths[0]} has none of the model's fields, such as {fields}")

@@ -3,23 +3,24 @@
 import bisect
 import logging
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from streamgrad.compiled import Array
 from streamgrad.config import Config
 from streamgrad.errors import DataError
 from streamgrad.features.naming import NAMING_EVENTS, name_strongest
 from streamgrad.formats.cells import Cells
+from streamgrad.formats.reasons import REJECTS_SHOWN
 from streamgrad.model.file import load_state
 from streamgrad.model.state import ModelState
-from streamgrad.offline.events import Data
+from streamgrad.offline.events import SLICES_AHEAD, Data, read_ahead
 from streamgrad.offline.passes import Passes, reordered
 from streamgrad.offline.rounds import Rounds
+from streamgrad.protocol.ports import Ready
 from streamgrad.protocol.records import Reject
 
 log = logging.getLogger(__name__)
 
-REJECTS_SHOWN = 5
 _GIVE_UP_AFTER_REJECTS = 10_000
 
 
@@ -39,9 +40,16 @@ def train(
     slices = data.cells(rounds.model.spec, labelled=True)
     latest: deque[Cells] = deque()
     latest_events = 0
-    for cells, path, first_row in reordered(slices, passes or Passes()):
-        rejects.note_place(rounds.events, path, first_row)
-        rounds.learn(cells)
+
+    def featurized() -> Iterator[tuple[Cells, Ready | None]]:
+        events = 0
+        for cells, path, first_row in reordered(slices, passes or Passes()):
+            rejects.note_place(events, path, first_row)
+            events += len(cells.status)
+            yield from rounds.featurized(cells)
+
+    for cells, ready in read_ahead(featurized(), SLICES_AHEAD):
+        rounds.learn(cells, ready)
         if not rounds.worker.events_learned and rounds.events >= _GIVE_UP_AFTER_REJECTS:
             break
         latest.append(cells)

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from streamgrad.compiled import Array
+from streamgrad.features.rows import Rows
 from streamgrad.formats.cells import Cells, Payloads
 from streamgrad.protocol.records import Partition, Reject
 
@@ -32,6 +33,13 @@ class Log(Protocol):
     def trim(self, before: int) -> None: ...
 
 
+class Ready(NamedTuple):
+    """All of a batch's rows, made ahead of time. They hold if the model still has this scaling."""
+
+    scaling: bytes
+    rows: Rows
+
+
 @dataclass(frozen=True)
 class Batch:
     """Decoded events. `owners[i]` is the position of event i's partition in the assignment."""
@@ -44,6 +52,7 @@ class Batch:
     # These hold once the events are done: where partitions end, and where retention now starts.
     ends: Mapping[Partition, int] = field(default_factory=dict)
     starts: Mapping[Partition, int] = field(default_factory=dict)
+    ready: Ready | None = None
 
     def __len__(self) -> int:
         return len(self.offsets)

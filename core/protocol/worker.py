@@ -110,7 +110,10 @@ class Worker:
                 start = self._warm_up.add(batch, start)
                 continue
             stop = min(len(batch), start + self._events_until_check())
-            rows = self.featurizer.rows(batch.cells, self._scaling, start, stop, labelled=True)
+            if batch.ready and batch.ready.scaling == self.model.head.scaling:
+                rows = batch.ready.rows.part(start, stop)
+            else:
+                rows = self.featurizer.rows(batch.cells, self._scaling, start, stop, labelled=True)
             self._late_scaling.observe(rows, self._scaling)
             self._record(Piece(batch, start, start + len(rows.status)), rows, self._scaling)
             start += len(rows.status)

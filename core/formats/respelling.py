@@ -1,0 +1,114 @@
+"""Rewriting a column's numbers or dates in standard form."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamgrad.compiled import Array
+from streamgrad.errors import DataError
+from streamgrad.formats.dates import LocalDate, parse_local_date
+from streamgrad.formats.spellings import GROUPERS, MINUS, Dates, Numbers, number_pattern
+from streamgrad.formats.text_table import TextTable
+
+_EITHER_MARK = r"^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*$"
+
+
+class Column:
+    """Its methods give what `TextTable.with_columns` takes, and note in `kind` what they learn."""
+
+    def __init__(
+        self, table: TextTable, position: int, file: str, name: str, rows_before: int
+    ) -> None:
+        self._cells = _string_array(table.joined(position), table.spans["length"][:, position])
+        self._file, self._name, self._rows_before = file, name, rows_before
+
+    def _place(self, row: int) -> str:
+        return f'{self._file}, row {self._rows_before + row + 1:,}, column "{self._name}"'
+
+    def as_numbers(
+        self, kind: Numbers, files_mark: str | None, dot_is_decimal: bool
+    ) -> tuple[Array, Array]:
+        cells = pc.utf8_trim_whitespace(self._cells)
+
+        def fitting(mark: str) -> pa.Array:
+            return pc.match_substring_regex(cells, number_pattern(mark, kind.unit))
+
+        if kind.mark is None:
+            lead = fitting(".").true_count - fitting(",").true_count
+            kind.mark = None if lead == 0 else "." if lead > 0 else ","
+        mark = kind.mark or files_mark
+        if mark is None:
+            unclear = pc.match_substring_regex(cells, _EITHER_MARK)
+            if dot_is_decimal:
+                unclear = pc.and_(unclear, pc.match_substring(cells, ","))
+            if unclear.true_count:
+                row = pc.indices_nonzero(unclear)[0].as_py()
+                raise DataError(
+                    f'{self._place(row)}: "{cells[row]}" may have a decimal '
+                    'mark or a thousands separator; set decimal = "." or "," under [files]'
+                )
+            mark = "."
+
+        plain, text = cells, cells.buffers()[2].to_pybytes()
+        ignored = ("," if mark == "." else ".") + GROUPERS + kind.unit + ")"
+        changes = dict.fromkeys(ignored, "") | {MINUS: "-", "(": "-"}
+        for old, new in (changes | ({",": "."} if mark == "," else {})).items():
+            if old.encode() in text:
+                plain = pc.replace_substring(plain, old, new)
+        if kind.trailing_minus:
+            plain = pc.replace_substring_regex(plain, "^(.+)-$", r"-\1")
+        return _parts(
+            self._cells if plain is cells else pc.if_else(fitting(mark), plain, self._cells)
+        )
+
+    def as_dates(self, kind: Dates) -> tuple[Array, Array]:
+        encoded = self._cells.dictionary_encode()
+        cells = encoded.dictionary.to_pylist()
+        dates = [parse_local_date(cell) for cell in cells]
+        kind.order = kind.order or _date_order([date for date in dates if date])
+        for index, date in enumerate(dates):
+            if date is None or not (readings := date.readings()):
+                continue
+            if kind.order in readings:
+                cells[index] = readings[kind.order]
+            elif kind.order is None and len(set(readings.values())) == 1:
+                cells[index] = readings.popitem()[1]
+            else:
+                place = self._place(encoded.indices.to_pylist().index(index))
+                cause = (
+                    f'does not fit the order "{kind.order}"; write all dates one way, or set'
+                    if kind.order
+                    else "may start with the day or the month; set"
+                )
+                raise DataError(
+                    f'{place}: "{cells[index]}" {cause} date_order = "dmy" or "mdy" under [files]'
+                )
+        texts = [cell.encode() for cell in cells]
+        distinct = _string_array(b"".join(texts), np.array([len(text) for text in texts]))
+        return _parts(distinct.take(encoded.indices))
+
+
+def _date_order(dates: Sequence[LocalDate]) -> str | None:
+    readings = [date.readings() for date in dates]
+    shown = Counter(order for found in readings if len(found) == 1 for order in found)
+    if shown:
+        return shown.most_common(1)[0][0]
+    return "dmy" if any(date.dotted for date in dates) else None  # no country writes 12.31.2024
+
+
+def _string_array(joined: Array | bytes, lengths: Array) -> pa.Array:
+    # pa.array() would import pandas.
+    bounds = np.cumsum(np.append(0, lengths), dtype=np.int32)
+    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(joined)]
+    return pa.Array.from_buffers(pa.string(), len(lengths), buffers)
+
+
+def _parts(texts: pa.Array) -> tuple[Array, Array]:
+    _, bounds, joined = texts.buffers()
+    first = texts.offset
+    return np.frombuffer(joined, np.uint8), np.frombuffer(bounds, np.int32)[first:][
+        : len(texts) + 1
+    ]
