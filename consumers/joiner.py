@@ -14,8 +14,8 @@ from streamgrad.config.loop import loop_topics
 from streamgrad.consumers.examples import require_join
 from streamgrad.consumers.join_session import JoinSession
 from streamgrad.consumers.service import patiently, step_until
-from streamgrad.errors import BrokerError, Unavailable
-from streamgrad.kafka.cluster import Cluster, assign_paused, kafka_errors, translate
+from streamgrad.errors import Unavailable
+from streamgrad.kafka.cluster import Cluster, assign_paused, kafka_errors, raise_if_final
 from streamgrad.kafka.decisions import ensure_loop_topics
 
 if TYPE_CHECKING:
@@ -114,9 +114,8 @@ class Joiner:
 
     def _attend_group(self, timeout_s: float) -> None:
         while (message := self._member.poll(timeout_s)) is not None:
-            error, timeout_s = message.error(), 0
-            if error and isinstance(fault := translate(error, "to join the group"), BrokerError):
-                raise fault
+            raise_if_final(message.error(), "to join the group")
+            timeout_s = 0
 
     def _note(self, session: JoinSession, done: Counter[str]) -> None:
         self.counts.update(done)

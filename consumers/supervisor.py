@@ -55,11 +55,10 @@ def run_pipeline(
     cluster: Cluster,
     workers: int,
     should_stop: Callable[[ModelState | None], bool],
-    metrics: tuple[str, int] | None = None,
 ) -> ModelState | None:
-    with closing(Children(config, config_path, workers, metrics)) as children:
+    with closing(Children(config, config_path, workers, None)) as children:
         await_source(config, cluster, children)
-        return supervise(config, cluster, children, should_stop, metrics)
+        return supervise(config, cluster, children, should_stop, None)
 
 
 def supervise(

@@ -26,7 +26,7 @@ from streamgrad.features.featurize import Featurizer
 from streamgrad.features.naming import Namer
 from streamgrad.features.rows import Rows
 from streamgrad.following import FileFollower, Fixed, Follower, TopicFollower
-from streamgrad.formats.cells import JSON_ENCODER, Cells, encode_json
+from streamgrad.formats.cells import JSON_ENCODER, Cells, decode_slices, encode_json
 from streamgrad.model.file import load_state
 from streamgrad.model.loss import Link, score
 from streamgrad.model.state import ModelState
@@ -103,7 +103,10 @@ class Model:
         parts, first = [np.empty(0)], 0
         with self._answerer.lock:
             self._answerer.current()
-            slices = [self._decode(payloads)] if table is None else self._decode_table(table)
+            decoder = self._answerer.decoder
+            slices = (
+                decode_slices(decoder, payloads) if table is None else self._decode_table(table)
+            )
             for cells in slices:
                 for rows, predictions in self.score_cells(cells):
                     self._check(rows, first)
@@ -153,7 +156,7 @@ class Model:
         """Each feature's share, largest first. They add up to the prediction, or its log-odds."""
         with self._answerer.lock:
             self._answerer.current()
-            return self.explain_cells(self._decode(encode_json([event])), 0)
+            return self.explain_cells(self._answerer.decoder.decode(encode_json([event])), 0)
 
     def explain_cells(self, cells: Cells, event: int) -> dict[str, float]:
         state = self._answerer.current()
@@ -178,9 +181,6 @@ class Model:
         link = Link.of(state.spec, scaling)
         for rows in self._answerer.featurizer.all_rows(cells, scaling, labelled):
             yield rows, score(state.values, link, rows)[0]
-
-    def _decode(self, payloads: list[bytes]) -> Cells:
-        return self._answerer.decoder.decode(payloads)
 
     def _decode_table(self, table: "pa.Table") -> Iterator[Cells]:
         from streamgrad.formats.columns import decode_columns

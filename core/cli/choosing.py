@@ -15,12 +15,11 @@ from streamgrad.cli.fitting import (
     Pictures,
     Source,
     picture_options,
-    refuse_to_overwrite,
     solver_options,
     training_data,
 )
 from streamgrad.cli.models import evaluation_text
-from streamgrad.cli.options import json_option
+from streamgrad.cli.options import json_option, refuse_to_overwrite
 from streamgrad.cli.output import number, progress, show, table
 
 if TYPE_CHECKING:

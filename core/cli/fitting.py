@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import functools
-import glob
 import importlib.util
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -46,18 +45,6 @@ def _inferred_config(
     for note in found.feature_notes:
         click.echo(table([[note]]), err=True)
     return Config(files=files, label=found.label, features=found.features, model=found.model)
-
-
-def refuse_to_overwrite(inputs: Iterable[str], *outputs: str | None) -> None:
-    """An input may be a glob."""
-    paths = (path for name in inputs for path in (name, *glob.glob(name, recursive=True)))
-    uses = {Path(path).resolve(): "an input" for path in paths if Path(path).is_file()}
-    for output in filter(None, outputs):
-        path = Path(output).resolve()
-        if path in uses:
-            raise click.UsageError(f"{output} is also {uses[path]}; write to another file.")
-        if Path(output).is_file() or not Path(output).exists():  # a device can take several
-            uses[path] = "another output"
 
 
 class Source(NamedTuple):

@@ -13,7 +13,6 @@ from streamgrad.cli.fitting import (
     Pictures,
     Source,
     picture_options,
-    refuse_to_overwrite,
     solver_options,
     training_data,
 )
@@ -27,6 +26,7 @@ from streamgrad.cli.options import (
     names_option,
     output_option,
     read_config,
+    refuse_to_overwrite,
 )
 from streamgrad.cli.output import number, number_lines, progress, show, status_text, table
 from streamgrad.errors import DataError

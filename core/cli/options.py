@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import glob
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -109,3 +110,15 @@ def metrics_options(command: Callable[..., None]) -> Callable[..., None]:
         command(metrics=(metrics_host, metrics_port) if metrics_port else None, **values)
 
     return with_address
+
+
+def refuse_to_overwrite(inputs: Iterable[str], *outputs: str | None) -> None:
+    """An input may be a glob."""
+    paths = (path for name in inputs for path in (name, *glob.glob(name, recursive=True)))
+    uses = {Path(path).resolve(): "an input" for path in paths if Path(path).is_file()}
+    for output in filter(None, outputs):
+        path = Path(output).resolve()
+        if path in uses:
+            raise click.UsageError(f"{output} is also {uses[path]}; write to another file.")
+        if Path(output).is_file() or not Path(output).exists():  # a device can take several
+            uses[path] = "another output"

@@ -18,6 +18,7 @@ from streamgrad.cli.options import (
     names_option,
     output_option,
     read_config,
+    refuse_to_overwrite,
 )
 from streamgrad.cli.output import number, progress, show, status_text, table
 from streamgrad.errors import DataError, StreamgradError, Unavailable
@@ -138,6 +139,7 @@ def _progress_noter(
 @names_option
 def export(config_path: Path, output: str, feature_names: bool) -> None:
     """Write the pipeline's model to a file."""
+    refuse_to_overwrite([str(config_path)], output)
     config = read_config(config_path)
     from streamgrad.consumers.events import latest_events
     from streamgrad.consumers.reader import PipelineReader

@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamgrad.cli.options import config_option, json_option, range_options, read_config
+from streamgrad.cli.options import (
+    config_option,
+    json_option,
+    range_options,
+    read_config,
+    refuse_to_overwrite,
+)
 from streamgrad.cli.output import number, progress, show, table
 from streamgrad.cli.publishing import published_text, rate_option
 
@@ -32,6 +38,7 @@ def record(
     as_json: bool,
 ) -> None:
     """Save what the source topics hold now to an Avro container file."""
+    refuse_to_overwrite([str(config_path)], output)
     config = read_config(config_path)
     from streamgrad.consumers import recorder
 

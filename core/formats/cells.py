@@ -1,6 +1,6 @@
 """Cells: the values that the config asks for, in the one shape that every decoder writes."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol
 
@@ -23,6 +23,7 @@ PADDING = bytes(2 * MASK_BYTES)  # so that kernels may load past the end of the 
 OUT_OF_ROOM = -1
 CELLS_A_SLICE = 80_000  # of a table, so that a slice is still in the cache when it is featurized
 
+_EVENTS_A_SLICE = 2000
 _PACKER = msgspec.msgpack.Encoder()
 _NIL, _BYTES_8, _BYTES_32, _ARRAY_16 = 0xC0, 0xC4, 0xC6, 0xDC
 
@@ -56,6 +57,11 @@ def put_cell(
     cell["length"] = length
     cell["field"] = field
     cell["kind"] = kind
+
+
+def decode_slices(decoder: Decoder, payloads: Payloads) -> Iterator[Cells]:
+    for start in range(0, len(payloads), _EVENTS_A_SLICE):
+        yield decoder.decode(payloads[start : start + _EVENTS_A_SLICE])
 
 
 def decode_payloads(

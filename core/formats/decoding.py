@@ -12,7 +12,7 @@ from streamgrad.config import Config, Source
 from streamgrad.errors import ConfigError, Unavailable, near_match
 from streamgrad.formats.avro_plan import Plan, parse_schema
 from streamgrad.formats.batches import Encoded, FileBatch, Table
-from streamgrad.formats.cells import Cells, Decoder
+from streamgrad.formats.cells import Cells, Decoder, decode_slices
 from streamgrad.formats.frames import BARE, JSON, Wire, fingerprint_frame
 from streamgrad.formats.framing import BareDecoder, FramedDecoder
 from streamgrad.formats.json_events import JsonDecoder
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from streamgrad.formats.registry import Registry
 
 log = logging.getLogger(__name__)
-
-_EVENTS_A_SLICE = 2000
 
 
 def open_registry(source: Source) -> Registry | None:
@@ -134,5 +132,4 @@ class FileDecoder:
         if events.wire != self._wire:
             self._wire = events.wire
             self._decoder = wire_decoder(events.wire, self._tree, batch.path, self._optional)
-        for start in range(0, len(events), _EVENTS_A_SLICE):
-            yield self._decoder.decode(events.payloads[start : start + _EVENTS_A_SLICE])
+        yield from decode_slices(self._decoder, events.payloads)

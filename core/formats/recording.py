@@ -165,21 +165,17 @@ class Recording:
     def _read_partition(self, topic: int, partition: int) -> Iterator[Messages]:
         for position, size, count in self._blocks[topic, partition]:
             self._file.seek(position)
-            if (
-                decoded := self._decoder.decode_block(block := self._file.read(size), count)
-            ) is None:
+            if (decoded := self._decoder.decode_block(self._file.read(size), count)) is None:
                 raise self._damaged()
-            yield Messages(
-                np.full(count, topic), np.full(count, partition), *_columns(block, decoded[0])
-            )
+            yield Messages(np.full(count, topic), np.full(count, partition), *_columns(decoded[0]))
 
 
-def _columns(block: bytes, decoded: Cells) -> tuple[Array, ...]:
+def _columns(decoded: Cells) -> tuple[Array, ...]:
     """A block's offsets, timestamps, keys, headers and values."""
     cells, count = decoded.cells[: decoded.bounds[-1]], len(decoded.status)
     events = np.repeat(np.arange(count), np.diff(decoded.bounds))
     fields, starts = cells["field"], cells["value"]
-    stops = starts + cells["length"]
+    stops, block = starts + cells["length"], decoded.data.tobytes()
 
     def texts(chosen: Array) -> list[bytes]:
         spans = zip(starts[chosen].tolist(), stops[chosen].tolist(), strict=True)

@@ -87,6 +87,12 @@ def translate(error: KafkaError, doing: str) -> Exception:
     return Unavailable(f"Kafka failed {doing}: {error.str()}")
 
 
+def raise_if_final(error: KafkaError | None, doing: str) -> None:
+    """For an error that a poll brings: the client goes on trying whatever may yet work."""
+    if error and isinstance(fault := translate(error, doing), BrokerError):
+        raise fault
+
+
 @contextmanager
 def kafka_errors(doing: str) -> Iterator[None]:
     try:

@@ -2,8 +2,7 @@
 
 from confluent_kafka import Consumer, TopicPartition
 
-from streamgrad.errors import BrokerError
-from streamgrad.kafka.cluster import Cluster, assign_paused, translate
+from streamgrad.kafka.cluster import Cluster, assign_paused, raise_if_final
 
 
 class Leadership:
@@ -16,9 +15,8 @@ class Leadership:
     def is_leader(self) -> bool:
         """Call this often: it also keeps the membership alive."""
         message = self._consumer.poll(0)
-        error = None if message is None else message.error()
-        if error and isinstance(fault := translate(error, f"to join {self._group}"), BrokerError):
-            raise fault
+        if message is not None:
+            raise_if_final(message.error(), f"to join {self._group}")
         return self._is_leader
 
     def close(self) -> None:

@@ -6,8 +6,12 @@ from typing import Self
 
 from confluent_kafka import Consumer, KafkaError, TopicPartition
 
-from streamgrad.errors import BrokerError
-from streamgrad.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, kafka_errors, translate
+from streamgrad.kafka.cluster import (
+    REQUEST_TIMEOUT_S,
+    Cluster,
+    kafka_errors,
+    raise_if_final,
+)
 from streamgrad.kafka.writer import Writer
 from streamgrad.protocol.ports import OutOfRange
 from streamgrad.protocol.records import Partition, Reject, to_avro
@@ -61,8 +65,8 @@ class KafkaLog:
                 read.append((message.offset() or 0, message.value() or b""))
             elif error.code() == KafkaError._AUTO_OFFSET_RESET:
                 raise OutOfRange
-            elif isinstance(fault := translate(error, f"to read {self._topic}"), BrokerError):
-                raise fault
+            else:
+                raise_if_final(error, f"to read {self._topic}")
         return read
 
     def bounds(self) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from confluent_kafka import KafkaError, Message, TopicPartition
 
 from streamgrad.config import Config
 from streamgrad.errors import BrokerError, Unavailable
-from streamgrad.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, translate
+from streamgrad.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, raise_if_final
 from streamgrad.protocol.records import Partition
 
 Position = int | datetime | None  # an offset, a message's timestamp, or the partition's own end
@@ -82,7 +82,7 @@ def read_ranges(
                 last: Any = run[-1]
                 key, error = Partition(last.topic(), last.partition()), last.error()
                 if error and error.code() != KafkaError._PARTITION_EOF:
-                    _raise_if_final(error, str(key))
+                    _check_read_error(error, str(key))
                 elif (stop := stops.get(key)) is not None:
                     if last.offset() + (not error) >= stop:
                         del stops[key]
@@ -118,8 +118,7 @@ def latest_messages(
     return [message for messages in read_ranges(cluster, group, ranges) for message in messages]
 
 
-def _raise_if_final(error: KafkaError, place: str) -> None:
+def _check_read_error(error: KafkaError, place: str) -> None:
     if error.code() == KafkaError._AUTO_OFFSET_RESET:
         raise BrokerError(f"retention deleted part of {place} while it was being read")
-    if isinstance(fault := translate(error, f"to read {place}"), BrokerError):
-        raise fault
+    raise_if_final(error, f"to read {place}")
