@@ -10,6 +10,7 @@ from xxhash import xxh3_64_intdigest
 from streamgrad.config import Config, Join, LabelValue
 from streamgrad.config.loop import loop_topics
 from streamgrad.errors import ConfigError
+from streamgrad.features.values import category_of
 
 MAX_DECISION_BYTES = 990_000  # so that an example, with its label, fits in a message
 _NOT_JSON = (ValueError, RecursionError, msgspec.DecodeError)
@@ -36,6 +37,10 @@ def require_join(config: Config) -> Join:
         raise ConfigError('join.negatives_kept needs a field for weights: label.weight = "weight"')
     if config.label.positive_if:
         raise ConfigError("the join writes labels of its own; drop label.positive_if")
+    named = config.label.positive
+    positives = map(category_of, named if isinstance(named, tuple) else [named])
+    if config.label.negative == () and category_of(0) in positives:
+        raise ConfigError("the join labels negatives 0, as label.positive is; set label.negative")
     if config.label.negatives_kept < 1:
         raise ConfigError("with a [join], use join.negatives_kept in place of label.negatives_kept")
     return join

@@ -82,6 +82,29 @@ def load_word(data: Array, position: int) -> int:
 
 
 @intrinsic
+def _store_word(_: Any, data: Any, position: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        builder.store(arguments[2], builder.bitcast(address, ir.IntType(64).as_pointer()), 1)
+
+    return types.void(data, position, types.int64), emit
+
+
+@inlined
+def store_word(data: Array, position: int, word: int) -> None:
+    data[position + 7]  # as in `load_word`
+    _store_word(data, position, word)
+
+
+@inlined
+def copy_bytes(source: Array, start: int, length: int, target: Array, position: int) -> int:
+    """Give the position after them. Whole words are copied, so both buffers need 7 to spare."""
+    for done in range(0, length, 8):
+        store_word(target, position + done, load_word(source, start + done))
+    return position + length
+
+
+@intrinsic
 def _bytes_within(_: Any, data: Any, position: Any, low: Any, high: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = ir.VectorType(ir.IntType(8), MASK_BYTES)

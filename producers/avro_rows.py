@@ -3,18 +3,16 @@
 from typing import Any
 
 import numpy as np
-from numba.core import types
 
 from streamgrad.compiled import (
     Array,
-    address_of,
     bits_of_float,
+    copy_bytes,
     float_from_bits,
     inlined,
-    intrinsic,
     kernel,
-    load_word,
     signed,
+    store_word,
     unsigned,
 )
 from streamgrad.features.values import MISSING, read_quantity
@@ -98,24 +96,6 @@ def _choose(branches: Array, data: Array, cell: Any) -> tuple[int, int]:
     return _STRING if cell["length"] or branches[_NULL] == _ABSENT else _NULL, cell["value"]
 
 
-@intrinsic
-def _store_word(_: Any, data: Any, position: Any, word: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = address_of(context, builder, signature.args[0], *arguments[:2])
-        builder.store(arguments[2], builder.bitcast(address, arguments[2].type.as_pointer()), 1)
-
-    return types.void(data, types.int64, types.int64), emit
-
-
-@inlined
-def _put_text(output: Array, position: int, data: Array, start: int, length: int) -> int:
-    """Copies whole words, for which both buffers have room to spare."""
-    position = put_long(output, position, length)
-    for done in range(0, length, 8):
-        _store_word(output, position + done, load_word(data, start + done))
-    return position + length
-
-
 @inlined
 def _put_field(output: Array, position: int, branches: Any, data: Array, cell: Any) -> int:
     """Give the position after the value, or -1 if it does not fit the field."""
@@ -126,10 +106,11 @@ def _put_field(output: Array, position: int, branches: Any, data: Array, cell: A
     if position < 0 or chosen == _NULL:
         return position
     if chosen == _STRING:
-        return _put_text(output, position, data, value, signed(cell["length"]))
+        position = put_long(output, position, signed(cell["length"]))
+        return copy_bytes(data, value, signed(cell["length"]), output, position)
     if chosen == _LONG:
         return put_long(output, position, value)
-    _store_word(output, position, value)
+    store_word(output, position, value)
     return position + (8 if chosen == _DOUBLE else 1)
 
 

@@ -115,11 +115,12 @@ def test_a_setting_that_cannot_be_fitted_does_not_end_the_search(run):
     assert found["best"] == {"l2": 1}
 
 
-def test_a_private_config_stays_private_when_it_is_tuned_in_place(run, tmp_path):
-    (config := tmp_path / "config.toml").touch(0o600)
-    run("tune", CLICKS, clicks(300), "--grid=rate=0.25", "-o", "config.toml")
-    assert load_config(config).model.rate == 0.25
-    assert config.stat().st_mode & 0o777 == 0o600
+@pytest.mark.parametrize("output", ["config.toml", "new.toml"])
+def test_a_private_config_stays_private_when_it_is_tuned(run, tmp_path, output):
+    (tmp_path / "config.toml").touch(0o600)
+    run("tune", CLICKS, clicks(300), "--grid=rate=0.25", "-o", output)
+    assert load_config(tmp_path / output).model.rate == 0.25
+    assert (tmp_path / output).stat().st_mode & 0o777 == 0o600
 
 
 def test_the_winners_config_keeps_its_variables_and_finds_its_files(tmp_path):

@@ -1,4 +1,5 @@
 import io
+import itertools
 import json
 import os
 import subprocess
@@ -108,6 +109,29 @@ def test_json_decodes_as_the_json_module_does_and_rejects_what_it_does():
             if event < len(values):
                 assert decoded_cells(cells, event) == expected_cells(tree, value), seed
     assert rejected > 1000
+
+
+def test_json_is_not_misread_for_how_earlier_events_spelled_their_members():
+    tree = FieldTree(["a", "b", "c", "n.b"])
+    payloads = [
+        b'{"a":1,"b":2}',
+        b'{"a":1,"c":2}',
+        b'{"a":1,"bb":2}',
+        b'{"a":1,"\\u0062":2}',
+        b'{"a":1,"b0062":2}',
+        b'{"n":{"a":1,"b":2},"b":3}',
+        b'{"a":{},"b":2}',
+        b'{"a":[1,"b"],"b":2}',
+        b'{"a":1,"' + b"b" * 60 + b'":2,"b":3}',
+    ]
+    broken = [b'{"a":[1,"b":2]}', b'{"a":{,"b":2}}', b'{"a":1,"b":', b'{"a":1,"b"']
+    decoder = JsonDecoder(tree)
+    for first, second in itertools.product(payloads, payloads + broken):
+        cells = decoder.decode([first, second, b":2}"])
+        if second in broken:
+            assert cells.status[1] == reasons.BAD_JSON, (first, second)
+        else:
+            assert decoded_cells(cells, 1) == expected_cells(tree, json.loads(second))
 
 
 def test_decoders_stay_in_bounds(tmp_path):

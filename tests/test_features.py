@@ -2,13 +2,19 @@
 
 import math
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from random import Random
 
 import numpy as np
 import pytest
 
-from streamgrad.formats.cells import FLOAT, INTEGER
+from streamgrad.features.featurize import Featurizer
+from streamgrad.features.scaling import read_scaling
+from streamgrad.features.spec import Spec
+from streamgrad.features.values import category_of
+from streamgrad.formats.cells import FLOAT, INTEGER, encode_json
 from streamgrad.formats.iso_times import NO_TIME, parse_time
+from streamgrad.formats.json_events import JsonDecoder
 from streamgrad.formats.numerals import NOT_PARSED, parse_number
 from streamgrad.formats.text import padded
 from tests.learning import Learned, log_loss, make_config
@@ -120,6 +126,48 @@ def test_numbers_are_read_exactly_as_python_reads_them():
         assert (np.int64(value).view(np.float64) if kind == FLOAT else float(value)) == float(text)
     for text in ("-", ".", "1e", "1.2.3", "e5", "0x10", "1 2"):
         assert parse_number(padded(text)[0], 0, len(text))[0] == NOT_PARSED
+
+
+def test_long_numbers_next_to_a_tie_are_rounded_as_python_rounds_them():
+    random = Random(0)
+    for _ in range(5000):
+        low = random.uniform(0.001, 1) * 10 ** random.randint(0, 17)
+        tie = (Decimal(low) + Decimal(math.nextafter(low, math.inf))) / 2
+        text = f"{Decimal(f'{tie:.{random.randint(16, 19)}g}'):f}"
+        kind, value = parse_number(padded(text)[0], 0, len(text))
+        assert (np.int64(value).view(np.float64) if kind == FLOAT else float(value)) == float(text)
+
+
+def test_a_text_has_the_features_of_its_words_wherever_they_lie():
+    """Between long dashes, a word is read a character at a time, and not as a block of ASCII."""
+    random, spec = Random(0), Spec.of(make_config(model={"bits": 24}, text=["t"]))
+    featurizer = Featurizer(spec)
+
+    def features(text):
+        cells = JsonDecoder(featurizer.tree).decode(encode_json([{"t": text}]))
+        rows = featurizer.rows(cells, read_scaling(None, spec), 0, 1, labelled=False)
+        return set(rows.indices[: rows.bounds[1]].tolist())
+
+    for _ in range(100):
+        sizes = random.choices(
+            [1, 2, 7, 8, 9, 15, 16, 17, 62, 63, 64, 130], k=random.randint(1, 300)
+        )
+        words = [
+            "".join(random.choices("azAZ09", k=size)) + random.choice(["", "", "ß"])
+            for size in sizes
+        ]
+        gaps = random.choices([" ", "/", ":", "@", "[", "`", "{", "_", "—", " " * 70], k=len(words))
+        text = "".join(word + gap for word, gap in zip(words, gaps, strict=True))
+        assert features(text) == features("".join(f"—{word.lower()}—" for word in words))
+        assert len(features(text)) >= len({word.lower() for word in words})
+
+
+def test_words_for_absence_and_truth_are_known_in_any_case():
+    assert [category_of(word) for word in ("NA", "n/a", "NaN", "null", "None", " na ")] == [
+        None
+    ] * 6
+    assert (category_of("True"), category_of("FALSE")) == (category_of(1), category_of(0))
+    assert None not in map(category_of, ("nab", "nul", "nones", "na      x"))
 
 
 def test_times_are_read_as_python_reads_them():

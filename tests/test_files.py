@@ -1,3 +1,4 @@
+import csv
 import gzip
 import io
 import json
@@ -5,6 +6,7 @@ import subprocess
 import sys
 import zlib
 from datetime import datetime
+from random import Random
 
 import fastavro
 import pyarrow as pa
@@ -99,6 +101,23 @@ def test_quoted_newlines_survive_any_chunk_boundary(save, monkeypatch, chunk_byt
     monkeypatch.setattr(delimited, "CHUNK_BYTES", chunk_bytes)
     path = save("n,size,note\n" + "".join(f'{n},{size},"a,\n""b""\n"\n' for n in range(50)))
     assert rows_of(path) == [{"n": str(n), "size": size, "note": 'a,\n"b"\n'} for n in range(50)]
+
+
+def random_cell(random):
+    size = random.choice([0, 1, 3, 8, 62, 63, 64, 65, 200])
+    return "".join(random.choices('ab é,"\n\r', [40, 40, 2, 1, 1, 2, 1, 1], k=size))
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_what_the_csv_module_writes_is_read_back(save, monkeypatch, quoting):
+    for seed in range(30):
+        random, text = Random(seed), io.StringIO(newline="")
+        monkeypatch.setattr(delimited, "CHUNK_BYTES", random.choice([70, 129, 1000, 10**6]))
+        rows = [{"a": random_cell(random), "b": random_cell(random), "n": "x"} for _ in range(60)]
+        writer = csv.DictWriter(text, ["a", "b", "n"], quoting=quoting)
+        writer.writeheader()
+        writer.writerows(rows)
+        assert rows_of(save(text.getvalue()), ["a", "b", "n"], delimiter=",") == rows, seed
 
 
 def column_of(save, values, **options):

@@ -106,6 +106,12 @@ def test_an_outcome_may_name_its_item_and_labels_take_the_configs_values():
     assert labels('{"sku": 7}', '{"sku": 8}', config=config)[0]["clicked"] == "pass"
 
 
+@pytest.mark.parametrize("positive", ["0", "false", '["x", "0"]'])
+def test_positives_cannot_get_the_label_of_negatives(positive):
+    with pytest.raises(ConfigError, match=r"set label\.negative"):
+        Partition([], [], config=config_with("", f"positive = {positive}"))
+
+
 def test_dropping_negatives_keeps_the_weighted_label_rate():
     with pytest.raises(ConfigError, match=r"label\.weight"):
         Partition([], [], config=config_with("negatives_kept = 0.1"))

@@ -93,7 +93,7 @@ MUTATIONS = {
         "self._merger.add(changes, partial.share) is None"),
     "chunks are checksummed": (chunks.parse_chunk, "xxh3_64_digest(checked) != checksum", "False"),
     "chunks must come in order": (
-        chunks.Assembler.add, "chunk.number != len(assembly.bodies)", "False"),
+        chunks.Assembler.add, "chunk.number != assembly.chunks", "False"),
     "rejects are delivered first": (
         WorkerLoop._send, "ports.rejects.deliver(cut.rejects)",
         "ports.updates.append(split(cut.partial, cut.changes, ports.new_id())); "

@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 
 import streamgrad as api
+from streamgrad.offline.events import Data
+from streamgrad.offline.train import train
+from tests.learning import Learned, clicks, make_config
 from tests.pipeline import FLIGHT_ROWS, FLIGHTS, report, streamgrad
 
 
@@ -30,6 +33,18 @@ def test_the_reported_loss_is_that_of_the_written_predictions(tmp_path):
         (costs[-5000:].mean(), costs.mean())
     )
     assert status["progressive_loss"] < status["baseline_loss"]
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_reading_ahead_changes_no_prediction(tmp_path, workers):
+    """`late` gets its scaling in mid-file, when rows made with the old one are waiting."""
+    events = [e | {"late": at % 7 * (at > 60_000)} for at, e in enumerate(clicks(90_000))]
+    config = make_config(numeric=["price", "late"], categorical=["shop"])
+    lines = [",".join(events[0]), *(",".join(map(str, e.values())) for e in events)]
+    (tmp_path / "rows.csv").write_text("\n".join(lines))
+    predictions = []
+    train(config, Data([str(tmp_path / "rows.csv")]), workers, on_predictions=predictions.append)
+    assert (np.concatenate(predictions) == Learned(config, events, workers).predictions).all()
 
 
 def test_predict_the_api_and_inspect_agree_on_a_row(model):

@@ -111,9 +111,8 @@ def tune(
     for _, config in candidates(source.config, grid):
         solver.check(config.model)
     with ExitStack() as stack:
-        config_file, model_file = (
-            stack.enter_context(replacing(path)) if path else None for path in (output, model_path)
-        )
+        config_file = output and stack.enter_context(replacing(output, source.config_path))
+        model_file = model_path and stack.enter_context(replacing(model_path))
         holdout = stack.enter_context(_holdout(source, splitting))
         with progress("Tuning") as advance:
             report, winner, fit = choosing.tune(holdout, source.config, grid, solver, advance)

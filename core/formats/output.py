@@ -12,10 +12,11 @@ from streamgrad.errors import DataError
 
 
 @contextmanager
-def replacing(path: str | Path) -> Iterator[BinaryIO]:
+def replacing(path: str | Path, made_from: Path | None = None) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is whole and on disk.
 
-    It keeps the permissions of the file that was there, which may hold a password.
+    It has the permissions of the file that was there, or else of the one that it is `made_from`,
+    since either may hold a password.
     """
     if Path(path).exists() and not Path(path).is_file():  # a pipe or a device cannot be replaced
         with _create(Path(path), path) as file:
@@ -26,7 +27,7 @@ def replacing(path: str | Path) -> Iterator[BinaryIO]:
     try:
         with _create(draft, path) as file:
             with suppress(OSError):  # there is no such file yet, or its disk knows no modes
-                shutil.copymode(target, draft)
+                shutil.copymode(target if target.exists() else made_from or target, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from streamgrad.compiled import Array, kernel, unsigned
+from streamgrad.compiled import Array, copy_bytes, kernel, unsigned
 from streamgrad.formats.cells import CELL, CELLS_A_SLICE, PADDING, TEXT, Cells, put_cell
 from streamgrad.formats.paths import NO_FIELD, FieldTree, Place
 
@@ -46,8 +46,8 @@ class TextTable:
     def joined(self, position: int, is_parted: bool = False) -> Array:
         """A column's values, one after the other."""
         size = int(self.spans["length"][:, position].sum()) + is_parted * len(self)
-        _join(self.data, self.spans, position, is_parted, joined := np.empty(size, np.uint8))
-        return joined
+        _join(self.data, self.spans, position, is_parted, joined := np.empty(size + 8, np.uint8))
+        return joined[:size]
 
     def with_columns(self, columns: Mapping[int, tuple[Array, Array]]) -> Self:
         """By position: the joined values to put there, and where each of them starts and ends."""
@@ -81,9 +81,7 @@ def _join(data: Array, spans: Array, position: int, is_parted: bool, joined: Arr
     size = 0
     for row in range(len(spans)):
         span = spans[row, position]
-        for at in range(span["length"]):
-            joined[unsigned(size + at)] = data[unsigned(span["start"] + at)]
-        size += span["length"]
+        size = copy_bytes(data, span["start"], span["length"], joined, size)
         if is_parted:
             joined[size], size = _NOT_IN_UTF8, size + 1
 

@@ -52,7 +52,7 @@ def _shuffled(placed: Iterator[Placed], spool: Spool, passes: Passes) -> Iterato
     """Deal events to random shares on disk; then shuffle as many shares at a time as fit."""
     random = np.random.default_rng(passes.seed)
     shares: list[list[int]] = [[] for _ in range(_SHARES)]
-    for run in _runs(item.cells for item in placed):
+    for run in _runs(select(item.cells, np.arange(len(item.cells.status))) for item in placed):
         dealt = random.integers(_SHARES, size=len(run.status))
         for number, share in enumerate(shares):
             share.append(spool.write(run, np.flatnonzero(dealt == number)))
@@ -68,12 +68,12 @@ def _shuffled(placed: Iterator[Placed], spool: Spool, passes: Passes) -> Iterato
 
 
 def _runs(pieces: Iterator[Cells]) -> Iterator[Cells]:
-    """The pieces joined into runs that fill the memory allowed."""
+    """Pieces that hold nothing but their events, joined into runs that fill the memory allowed."""
     held: list[Cells] = []
     size = 0
     for piece in pieces:
-        held.append(select(piece, np.arange(len(piece.status))))
-        size += size_in_cells(held[-1])
+        held.append(piece)
+        size += size_in_cells(piece)
         if size >= CELLS_IN_MEMORY:
             run, held, size = join_cells(held), [], 0
             yield run

@@ -4,7 +4,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from streamgrad.compiled import Array, kernel
+from streamgrad.compiled import Array, copy_bytes, kernel, unsigned
 from streamgrad.formats.cells import CELL, PADDING, TEXT, Cells
 
 
@@ -16,11 +16,13 @@ def join_cells(pieces: list[Cells]) -> Cells:
     data_before = cells_before = 0
     bounds = [np.zeros(1, np.int64)]
     for piece in pieces:
-        piece.cells["value"][piece.cells["kind"] >= TEXT] += data_before
+        piece.cells["value"] += data_before * (piece.cells["kind"] >= TEXT)
         bounds.append(piece.bounds[1:] + cells_before)
         data_before, cells_before = data_before + len(piece.data), cells_before + len(piece.cells)
-    data, cells, _, status = (np.concatenate(arrays) for arrays in zip(*pieces, strict=True))
-    return Cells(data, cells, np.concatenate(bounds), status)
+    data, cells, _, status = zip(*pieces, strict=True)
+    # As bytes, since numpy copies records field by field.
+    joined = np.concatenate([part.view(np.uint8) for part in cells]).view(CELL)
+    return Cells(np.concatenate(data), joined, np.concatenate(bounds), np.concatenate(status))
 
 
 def select(cells: Cells, events: Array) -> Cells:
@@ -61,8 +63,8 @@ def _copy_cells(source: Cells, events: Array, chosen: Array) -> int:
     count = text_bytes = 0
     for event in events:
         for at in range(source.bounds[event], source.bounds[event + 1]):
-            chosen[count] = source.cells[at]
-            text_bytes += chosen[count]["length"] if chosen[count]["kind"] >= TEXT else 0
+            cell = chosen[unsigned(count)] = source.cells[unsigned(at)]
+            text_bytes += cell["length"] if cell["kind"] >= TEXT else 0
             count += 1
     return text_bytes
 
@@ -72,7 +74,5 @@ def _copy_text(source: Array, cells: Array, data: Array) -> None:
     position = 0
     for cell in cells:
         if cell["kind"] >= TEXT:
-            for at in range(cell["length"]):
-                data[position + at] = source[cell["value"] + at]
-            cell["value"] = position
-            position += cell["length"]
+            start, cell["value"] = cell["value"], position
+            position = copy_bytes(source, start, cell["length"], data, position)

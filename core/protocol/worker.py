@@ -21,7 +21,6 @@ from streamgrad.protocol.warm_up import WARM_UP_EVENTS, Piece, WarmUp
 from streamgrad.protocol.work import Work
 
 MAX_PARTIAL_EVENTS = 1_000_000
-MAX_PARTIAL_WEIGHTS = 4_500_000  # about; bounds the memory that a sync of a large table takes
 MAX_REJECT_BYTES = 900_000
 _LATE_SCALING_CHECK_EVENTS = 1000
 _MAX_UNSENT_REJECT_BYTES = 32 << 20
@@ -43,6 +42,11 @@ def events_a_partial(age: int, workers: float) -> int:
         return MAX_PARTIAL_EVENTS
     events = 32 * (age / WARM_UP_EVENTS) ** (4 / 3) / workers
     return int(min(max(events, 8), MAX_PARTIAL_EVENTS))
+
+
+def weights_a_partial(workers: float) -> int:
+    """About. This bounds the memory of a sync, and the reducer may hold every worker's at once."""
+    return int(min(max(16_000_000 / workers, 1_000_000), 4_500_000))
 
 
 class Worker:
@@ -92,7 +96,7 @@ class Worker:
         if self._warm_up:
             return self._warm_up.events >= WARM_UP_EVENTS
         overflows = self._reject_bytes > _MAX_UNSENT_REJECT_BYTES or self._replica.touches_over(
-            MAX_PARTIAL_WEIGHTS
+            weights_a_partial(self._workers)
         )
         is_urgent = overflows or (
             self.work.events % self._check_every == 0 and self._late_scaling.is_ready

@@ -41,6 +41,19 @@ class WorkerStats:
     bytes_sent: int = 0
 
 
+def seconds_a_partial(interval_s: float, caught_up: bool, last_sync_s: float) -> float:
+    """Behind the topic, costly syncs would only put the model further behind.
+
+    >>> [seconds_a_partial(1.0, False, took_s) for took_s in (0.01, 0.3, 60.0)]
+    [1.0, 3.0, 5.0]
+    >>> seconds_a_partial(1.0, True, 60.0)
+    0.2
+    """
+    if caught_up:
+        return min(interval_s, CAUGHT_UP_SYNC_S)
+    return min(max(interval_s, _WORK_A_SYNC * last_sync_s), _MOST_STRETCH * interval_s)
+
+
 class WorkerLoop:
     """Call `step` again and again. If it raises `Unavailable`, go on calling it."""
 
@@ -199,11 +212,7 @@ class WorkerLoop:
             return not worker.is_warming_up or waited_s >= min(sync.warmup_s, CAUGHT_UP_SYNC_S)
         if worker.is_warming_up:
             return waited_s >= sync.warmup_s
-        if caught_up:
-            return waited_s >= min(sync.interval_s, CAUGHT_UP_SYNC_S)
-        # Behind the topic, costly syncs would only put the model further behind.
-        stretched_s = min(_WORK_A_SYNC * self._sync_took_s, _MOST_STRETCH * sync.interval_s)
-        return waited_s >= max(sync.interval_s, stretched_s)
+        return waited_s >= seconds_a_partial(sync.interval_s, caught_up, self._sync_took_s)
 
     def _stop_if_all_rejected(self, worker: Worker, cut: Cut | None = None) -> None:
         """A wrong schema or field name must not turn the whole backlog into rejects."""

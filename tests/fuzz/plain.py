@@ -91,6 +91,15 @@ def _load_word(data, position):
     return struct.unpack_from("<q", data.array, position)[0]
 
 
+def _copy_bytes(source, start, length, target, position):
+    _check(start), _check(position)
+    size = -(-length // 8) * 8
+    struct.pack_into(
+        f"{size}s", target.array, position, *struct.unpack_from(f"{size}s", source.array, start)
+    )
+    return position + length
+
+
 def _bytes_within(data, position, low, high):
     _check(position)
     found = struct.unpack_from("64B", data.array, position)
@@ -118,6 +127,7 @@ TWINS = {
     "signed": lambda number: wrap(int(number)),
     "unsigned": lambda number: int(number) % 2**64,
     "load_word": _load_word,
+    "copy_bytes": _copy_bytes,
     "bytes_within": _bytes_within,
     "weigh_bytes": _weigh_bytes,
     "choose": lambda condition, if_true, if_false: if_true if condition else if_false,

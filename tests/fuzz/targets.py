@@ -1,5 +1,6 @@
 """What is fuzzed, and what must hold of it. An input's first two bytes choose the case."""
 
+import csv
 import functools
 import io
 import json
@@ -25,6 +26,8 @@ from streamgrad.formats.framing import BareDecoder, FramedDecoder
 from streamgrad.formats.iso_times import NO_TIME
 from streamgrad.formats.json_events import JsonDecoder
 from streamgrad.formats.numerals import NOT_PARSED
+from streamgrad.formats.splitting import split_rows
+from streamgrad.formats.text_table import TextTable
 from tests.fuzz.probes import number_of_text, time_of_text
 from tests.learning import make_config
 from tests.random_avro import (
@@ -210,7 +213,21 @@ def text_value(case, data):
         assert "filter" in str(error) or "cannot read" in str(error) or "list" in str(error)
 
 
-TARGETS = [bare_avro, framed_avro, avro_block, json_event, number, time, text_value]
+def delimited_text(case, data):
+    """Where quotes are as the standard has them, the rows are those of the csv module."""
+    width, text = case % 3 + 1, data.decode(errors="replace").replace("\0", "") + "\n"
+    split = split_rows(text.encode(), ",", width)
+    table = TextTable(split.data, split.spans, dict(zip("abc", range(width), strict=False)))
+    for cells in table.cells(tree(case), keeps_empty=case % 2):
+        check_cells(case, cells)
+    found = [list(row.values()) for row in table.to_pylist()]
+    if ' "' in text or split.end < len(text.encode()):
+        return
+    rows = csv.reader(io.StringIO(text, newline=""))
+    assert found == [row for row in rows if "".join(row).strip(" \t\n\v\f\r")]
+
+
+TARGETS = [bare_avro, framed_avro, avro_block, json_event, number, time, text_value, delimited_text]
 
 
 def run(data):
@@ -240,6 +257,8 @@ def seeds():
     ]
     envelope = {"schema": {"fields": members}, "payload": {"a": "AxY=", "c": 9, "d": True}}
     yield bytes([3, 0]) + json.dumps(envelope).encode()
+    for case in range(3):
+        yield bytes([7, case]) + b",".join([b'"a ""b""\n"', b"1.5", b"x y"][: case + 1]) + b"\r\n"
     for text in (
         "-12.5e-3",
         "9223372036854775807",
