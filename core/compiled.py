@@ -229,6 +229,12 @@ def trailing_zeros(_: Any, value: Any) -> Any:
     return types.int64(types.int64), emit
 
 
+@inlined
+def without_lowest(mask: int) -> int:
+    """The mask without the lowest bit that is set."""
+    return mask & mask - 1
+
+
 @intrinsic
 def strtod(_: Any, data: Any, position: Any) -> Any:
     """The C library's correctly rounded reading of the NUL-terminated number at `position`."""

@@ -1,19 +1,55 @@
 """The `compile` command."""
 
+import tempfile
+from pathlib import Path
+
 import click
 
 _EVENTS = 1000
 _PASSES = 3  # enough to end the warm-up
+_FILE_CONFIG = """
+source.topic = "rows"
+source.schema = '{"type": "record", "name": "Row", "fields": [{"name": "y", "type": "long"}]}'
+label.field = "y"
+features.time = ["day"]
+"""
 
 
 @click.command("compile")
 def compile_command() -> None:
-    """Compile the kernels that learn and predict, so that later commands start at once."""
+    """Compile the kernels now, so that later commands start at once."""
     compile_kernels()
     click.echo("The kernels are compiled.")
 
 
 def compile_kernels() -> None:
+    """numba compiles for the types that it meets, so take the paths that real events take."""
+    _take_topic_paths()
+    _take_file_paths()
+
+
+def _take_file_paths() -> None:
+    from streamgrad.api import Model
+    from streamgrad.config import parse_config
+    from streamgrad.formats.files import read_files
+    from streamgrad.offline.events import Data
+    from streamgrad.offline.passes import Passes
+    from streamgrad.offline.scoring import FileScorer
+    from streamgrad.offline.train import train
+    from streamgrad.producers.encoding import EventEncoder
+
+    config = parse_config(_FILE_CONFIG)
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "rows.csv")).write_text(
+            "y,day\n" + "0,2024-01-01\n1,2024-01-02\n" * 9
+        )
+        data = Data([str(path)])
+        FileScorer(Model(train(config, data, passes=Passes(shuffle=True)))).outcomes(data)
+        for batch in read_files(data.paths, data.options):
+            EventEncoder(config).encode(batch)
+
+
+def _take_topic_paths() -> None:
     from streamgrad.api import Model
     from streamgrad.config import parse_config
     from streamgrad.consumers.events import source_decoder
@@ -26,7 +62,6 @@ def compile_kernels() -> None:
     from streamgrad.producers.encoding import EventEncoder
     from streamgrad.producers.shipping import Shipping, shipping_config
 
-    # numba compiles for the types that it meets, so take the paths that real events take.
     table = next(Shipping().events(_EVENTS))
     as_avro = shipping_config("offers", bootstrap="")
     as_json = as_avro.replace('"avro"', '"json"').replace("[label]", "[label]\npositive = true")

@@ -16,6 +16,7 @@ from streamgrad.compiled import (
     trailing_zeros,
     unsigned,
     weigh_bytes,
+    without_lowest,
 )
 from streamgrad.formats.text import LOWER_CASE, mix, next_character
 
@@ -91,11 +92,11 @@ def _hash_words(
     """Hash the next words, as many as fit; give their count and the position after them."""
     edges, origin = 0, start
     for count in range(len(hashes)):
-        if not edges & edges - 1:
+        if not without_lowest(edges):
             edges, origin = _ascii_edges(data, start, end), start
-        ends = edges & edges - 1
+        ends = without_lowest(edges)
         first, length = origin + trailing_zeros(edges), trailing_zeros(ends) - trailing_zeros(edges)
-        edges = ends & ends - 1
+        edges = without_lowest(ends)
         if ends and length <= WEIGHED_BYTES:
             hashes[count], start = _hash_short_word(data, first, length), first + length
         else:

@@ -12,6 +12,7 @@ from streamgrad.compiled import (
     kernel,
     trailing_zeros,
     unsigned,
+    without_lowest,
 )
 from streamgrad.formats.cells import PADDING
 
@@ -116,7 +117,7 @@ def _split(
                 return sound, row_start, WHOLE, 0, 0
             marks = _marks(data, origin, delimiter)
         end = mark = origin + trailing_zeros(marks)
-        marks &= marks - 1
+        marks = without_lowest(marks)
         if data[unsigned(mark)] == _QUOTE:
             if not _opens_value(data, start, mark):
                 continue

@@ -12,8 +12,9 @@ import numpy as np
 
 from streamgrad.compiled import Array, inlined, kernel, signed
 from streamgrad.errors import DataError
-from streamgrad.features.featurize import Featurizer, featurize_rows
+from streamgrad.features.featurize import Featurizer
 from streamgrad.features.layout import Scratch, Tables
+from streamgrad.features.row_kernel import featurize_rows
 from streamgrad.features.rows import Rows
 from streamgrad.formats import reasons
 from streamgrad.formats.cells import CELL, PADDING, Cells
