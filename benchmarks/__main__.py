@@ -3,6 +3,7 @@
 import argparse
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 SELF_CONTAINED = [
@@ -17,10 +18,6 @@ SELF_CONTAINED = [
     "join",
     "metrics",
     "shift",
-    "fault_seeds",
-    "endurance kills",
-    "endurance resume",
-    "endurance soak",
 ]
 ON_PUBLIC_DATA = [
     "learning {}/streams",
@@ -30,15 +27,18 @@ ON_PUBLIC_DATA = [
     "nist {}/nist",
     "raw_data {}/raw",
 ]
+FAULTS = ["endurance kills", "endurance resume", "endurance soak", "fault_seeds"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the public data that docs/benchmarks.md lists")
     data = parser.parse_args().data
     failed = []
-    for line in SELF_CONTAINED + (ON_PUBLIC_DATA if data else []):
+    for line in SELF_CONTAINED + (ON_PUBLIC_DATA if data else []) + FAULTS:
         name, *arguments = (word.format(data) for word in line.split())
         print(f"\n## {' '.join([name, *arguments])}", flush=True)
+        began_s = time.monotonic()
         if subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *arguments]).returncode:
             failed.append(name)
+        print(f"\nTook {(time.monotonic() - began_s) / 60:.1f} minutes.", flush=True)
     sys.exit(f"failed: {', '.join(failed)}" if failed else 0)

@@ -79,15 +79,27 @@ def on_files(options, folder, broker):
 
 
 def of_shapes(options, folder, broker):
-    print_header("from Kafka", "events", *USAGE, "VW CPU s", "ratio", "`--onethread`", "ratio")
+    """A run on few events shows what start-up takes."""
+    beside = ("VW CPU s", "ratio", "`--onethread` CPU s", "ratio", "ratio past start-up")
+    print_header("from Kafka", "events", *USAGE, f"CPU s for {SMALL_ROWS:,}", *beside)
     for shape in chosen_shapes(options):
-        load = Load(shape, int(options.events * shape.rows), folder, broker)
-        contenders = {"ours": load.run_pipeline}
-        contenders |= {name: on_text(load, vw) for name, vw in options.vw._asdict().items()}
-        ours, *peers = compare(contenders, options.repeats).values()
-        beside = [(f"{peer.cpu_s:.2f}", f"{peer.cpu_s / ours.cpu_s:.2f}x") for peer in peers]
-        print_row(shape.name, f"{load.rows:,}", *figures(ours), *beside[0], *beside[1])
-        load.delete()
+        rows = int(options.events * shape.rows)
+        (ours, default, single), (our_start, _, single_start) = (
+            time_shape(Load(shape, size, folder, broker), options) for size in (rows, SMALL_ROWS)
+        )
+        cells = [shape.name, f"{rows:,}", *figures(ours), f"{our_start.cpu_s:.2f}"]
+        for peer in (default, single):
+            cells += [f"{peer.cpu_s:.2f}", f"{peer.cpu_s / ours.cpu_s:.2f}x"]
+        running = (single.cpu_s - single_start.cpu_s) / (ours.cpu_s - our_start.cpu_s)
+        print_row(*cells, f"{running:.2f}x")
+
+
+def time_shape(load, options):
+    contenders = {"ours": load.run_pipeline}
+    contenders |= {name: on_text(load, vw) for name, vw in options.vw._asdict().items()}
+    usages = compare(contenders, options.repeats).values()
+    load.delete()
+    return usages
 
 
 def chosen_shapes(options):

@@ -48,6 +48,8 @@ def main() -> None:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         _fail(f"{place}{error.strerror or error}")
+    finally:
+        gc.freeze()  # or the interpreter would search all of numba for cycles as it exits
 
 
 def _fail(message: str) -> NoReturn:
