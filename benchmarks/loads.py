@@ -16,7 +16,18 @@ SMALL_ROWS = 1000
 _names = (f"speed{number}" for number in itertools.count())
 
 
+def _read_through(paths):
+    """So that no contender pays for a cold page cache."""
+    buffer = bytearray(1 << 20)
+    for path in paths:
+        with path.open("rb", buffering=0) as file:
+            while file.readinto(buffer):
+                pass
+
+
 class Load:
+    """A broker keeps its data in `folder / "kafka"`."""
+
     def __init__(self, shape, rows, folder, broker=None, writes_csv=False, writes_text=True):
         self.shape, self.rows, self.folder, self._broker = shape, rows, folder, broker or "none"
         self.text_path, self.csv_path = folder / "rows.vw", folder / "rows.csv"
@@ -45,7 +56,15 @@ class Load:
         path.write_text(self.shape.config(next(_names), self._topic, self._broker))
         return path
 
+    def measure_on(self, path, *command):
+        _read_through([path])
+        return measure(*command)
+
+    def _read_topic_through(self):
+        _read_through(self.folder.glob(f"kafka/**/{self._topic}-*/*.log"))
+
     def run_pipeline(self, workers=1):
+        self._read_topic_through()
         with (self.folder / "status").open("w+") as output:
             options = ("-c", self.new_config(), f"--workers={workers}", "--until-end", "--json")
             usage = measure(STREAMGRAD, "--quiet", "run", *options, stdout=output)
@@ -55,6 +74,7 @@ class Load:
         return usage
 
     def run_consumer(self, kind, events):
+        self._read_topic_through()
         return measure(
             sys.executable, "-m", "benchmarks.consumers", kind, self.new_config(), events
         )

@@ -24,20 +24,29 @@ USAGE = ("CPU s", "wall s", "peak MB")
 
 
 def on_text(load, command, *more):
-    return partial(measure, *command, "-d", load.text_path, *load.shape.vowpal_flags(), *more)
+    return partial(
+        load.measure_on,
+        load.text_path,
+        *command,
+        "-d",
+        load.text_path,
+        *load.shape.vowpal_flags(),
+        *more,
+    )
 
 
 def from_kafka(options, folder, broker):
     load, vw = Load(CLICKS, options.backlog, folder, broker), options.vw
-    cached = on_text(load, vw.one_thread, "--cache_file", folder / "rows.cache")
-    cached()
+    cache = folder / "rows.cache"
+    caching = (*vw.one_thread, "-d", load.text_path, *CLICKS.vowpal_flags(), "--cache_file", cache)
+    measure(*caching)
     few = int(load.rows * BINDING_SHARE)
     contenders = {
         "streamgrad, a worker and the reducer": load.run_pipeline,
         "streamgrad, two workers and the reducer": partial(load.run_pipeline, 2),
         "Vowpal Wabbit, its text file": on_text(load, vw.default),
         "the same with `--onethread`": on_text(load, vw.one_thread),
-        "Vowpal Wabbit, its binary cache, `--onethread`": cached,
+        "Vowpal Wabbit, its binary cache, `--onethread`": partial(load.measure_on, cache, *caching),
         "confluent-kafka + fastavro + its binding": partial(load.run_consumer, "binding", few),
         "a consumer that only reads": partial(load.run_consumer, "read-only", load.rows),
     }
@@ -66,11 +75,14 @@ def on_files(options, folder, broker):
             ),
             "predict": (
                 ("predict", model, load.csv_path),
-                partial(measure, *vw, "-d", load.text_path, *testing),
+                partial(load.measure_on, load.text_path, *vw, "-d", load.text_path, *testing),
             ),
         }
         for name, (arguments, peer) in contests.items():
-            contenders = {"ours": partial(measure, STREAMGRAD, *arguments), "theirs": peer}
+            contenders = {
+                "ours": partial(load.measure_on, load.csv_path, STREAMGRAD, *arguments),
+                "theirs": peer,
+            }
             ours, theirs = compare(contenders, options.repeats).values()
             ratio = f"{theirs.wall_s / ours.wall_s:.2f}x"
             print_row(

@@ -17,6 +17,7 @@ from streamgrad.formats.iso_times import NO_TIME, parse_time
 from streamgrad.formats.json_events import JsonDecoder
 from streamgrad.formats.numerals import NOT_PARSED, parse_number
 from streamgrad.formats.text import padded
+from tests.fuzz import targets as fuzzed
 from tests.learning import Learned, log_loss, make_config
 
 WORDS = ["red", "green", "blue", "phone", "case", "pro", "mini", "max", "zoom", "fold"]
@@ -124,6 +125,8 @@ def test_numbers_are_read_exactly_as_python_reads_them():
         kind, value = parse_number(data, 0, length)
         assert kind in (INTEGER, FLOAT)
         assert (np.int64(value).view(np.float64) if kind == FLOAT else float(value)) == float(text)
+    for _ in range(20_000):  # short ones take a path of their own
+        fuzzed.number(0, bytes(random.choices(b"0123456789..-+e/:", k=random.randint(0, 10))))
     for text in ("-", ".", "1e", "1.2.3", "e5", "0x10", "1 2"):
         assert parse_number(padded(text)[0], 0, len(text))[0] == NOT_PARSED
 

@@ -9,6 +9,7 @@ from streamgrad.compiled import (
     fused,
     inlined,
     load_word,
+    shift_right,
     strtod,
     subroutine,
     trailing_zeros,
@@ -20,6 +21,7 @@ from streamgrad.formats.text import LOWER_CASE
 NOT_PARSED = -1
 POWERS_OF_TEN = np.array([float(10**exponent) for exponent in range(23)])  # all that are exact
 _WHOLE_POWERS = 10 ** np.arange(9)
+_ZEROS = 0x3030303030303030
 _HIGH_NIBBLES = 0xF0F0F0F0F0F0F0F0 - 2**64
 _ZERO, _PLUS, _MINUS, _DOT, _E = b"0+-.e"
 _DOUBT = 2.0**-45  # far more than the rounding of a correction
@@ -31,17 +33,28 @@ def is_digit(byte: int) -> bool:
 
 
 @inlined
+def _non_digits(digits: int) -> int:
+    """Of a word XORed with `_ZEROS`: bits in its first byte that is no digit, and none before."""
+    return (digits | digits + 0x0606060606060606) & _HIGH_NIBBLES
+
+
+@inlined
+def _value_of(digits: int) -> int:
+    """Of eight digits, a byte each."""
+    pairs = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF
+    fours = (pairs * 100 + (pairs >> 16)) & 0x0000FFFF0000FFFF
+    return (fours * 10_000 + (fours >> 32)) & 0xFFFFFFFF
+
+
+@inlined
 def read_digits(data: Array, position: int, end: int, number: int) -> tuple[int, int]:
     """Append digits to `number`, eight at a time, since a branch on their count is mispredicted."""
     while True:
-        digits = load_word(data, position) ^ 0x3030303030303030
-        others = (digits | digits + 0x0606060606060606) & _HIGH_NIBBLES
-        count = min(trailing_zeros(others) >> 3, max(end - position, 0))
+        digits = load_word(data, position) ^ _ZEROS
+        count = min(trailing_zeros(_non_digits(digits)) >> 3, max(end - position, 0))
         digits = digits << 32 - 4 * count << 32 - 4 * count  # one shift by 64 would be undefined
-        pairs = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF
-        fours = (pairs * 100 + (pairs >> 16)) & 0x0000FFFF0000FFFF
-        eights = (fours * 10_000 + (fours >> 32)) & 0xFFFFFFFF
-        number, position = number * _WHOLE_POWERS[unsigned(count)] + eights, position + count
+        number = number * _WHOLE_POWERS[unsigned(count)] + _value_of(digits)
+        position += count
         if count < 8:
             return number, position
 
@@ -49,6 +62,24 @@ def read_digits(data: Array, position: int, end: int, number: int) -> tuple[int,
 @inlined
 def parse_number(data: Array, start: int, end: int) -> tuple[int, int]:
     """Read a decimal number as (INTEGER, value) or (FLOAT, bits), or give NOT_PARSED."""
+    is_negative = data[unsigned(start)] == _MINUS
+    first = start + is_negative
+    if 0 < end - first <= 8:  # most fit in a word, with their dot
+        digits = (load_word(data, first) ^ _ZEROS) << 64 - 8 * (end - first)
+        others = _non_digits(digits)
+        if not others:
+            return INTEGER, choose(is_negative, -_value_of(digits), _value_of(digits))
+        dot = trailing_zeros(others) & 56
+        if shift_right(digits, dot) & 0xFF == _DOT ^ _ZERO and end - first > 1:
+            digits = (digits & (1 << dot) - 1) << 8 | digits & -256 << dot
+            if not _non_digits(digits):
+                size = _value_of(digits) / POWERS_OF_TEN[unsigned(7 - (dot >> 3))]
+                return FLOAT, bits_of_float(choose(is_negative, -size, size))
+    return _parse_any_number(data, start, end)
+
+
+@subroutine
+def _parse_any_number(data: Array, start: int, end: int) -> tuple[int, int]:
     is_negative = data[unsigned(start)] == _MINUS
     first = start + (is_negative | (data[unsigned(start)] == _PLUS))
     digits, position = read_digits(data, first, end, 0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -62,10 +63,7 @@ class TextTable:
 
     def cells(self, tree: FieldTree, keeps_empty: bool) -> Iterator[Cells]:
         """A slice at a time."""
-        places = ((at, tree.step(Place(), name)) for name, at in self.positions.items())
-        wanted = np.array(
-            [(at, p.field, p.key) for at, p in places if p.field != NO_FIELD], _WANTED
-        )
+        wanted = _wanted(tuple(self.positions.items()), tree)
         rows_a_slice = CELLS_A_SLICE // max(len(wanted), 1) + 1
         for start in range(0, len(self), rows_a_slice):
             spans = self.spans[start : start + rows_a_slice]
@@ -74,6 +72,12 @@ class TextTable:
                 spans, wanted, not keeps_empty, cells, bounds := np.empty(len(spans) + 1, np.int64)
             )
             yield Cells(self.data, cells, bounds, np.zeros(len(spans), np.uint8))
+
+
+@lru_cache(maxsize=4)
+def _wanted(positions: tuple[tuple[str, int], ...], tree: FieldTree) -> Array:
+    places = ((at, tree.step(Place(), name)) for name, at in positions)
+    return np.array([(at, p.field, p.key) for at, p in places if p.field != NO_FIELD], _WANTED)
 
 
 @kernel

@@ -22,6 +22,7 @@ from streamgrad.protocol.records import Reject
 log = logging.getLogger(__name__)
 
 _GIVE_UP_AFTER_REJECTS = 10_000
+_NAMING_CELLS = 1_000_000
 
 
 def train(
@@ -39,6 +40,7 @@ def train(
     rounds = Rounds(config, workers, lambda cut: rejects.note(cut.rejects), seed, on_scores)
     slices = data.cells(rounds.model.spec, labelled=True)
     latest: deque[Cells] = deque()
+    naming_events = min(NAMING_EVENTS, _NAMING_CELLS // len(rounds.model.spec.fields))
     latest_events = 0
 
     def featurized() -> Iterator[tuple[Cells, Ready | None]]:
@@ -54,7 +56,7 @@ def train(
             break
         latest.append(cells)
         latest_events += len(cells.status)
-        while latest_events - len(latest[0].status) >= NAMING_EVENTS:
+        while latest_events - len(latest[0].status) >= naming_events:
             latest_events -= len(latest.popleft().status)
     model = rounds.finish()
     if not model.head.total("learned"):
