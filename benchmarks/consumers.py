@@ -9,7 +9,7 @@ from pathlib import Path
 
 from confluent_kafka import Consumer, Message, TopicPartition
 
-# The best that we found for a bare client, and what a worker uses.
+# The best that we found for a bare client.
 FETCHING = {"fetch.max.bytes": 1 << 20, "queued.min.messages": 5000, "fetch.queue.backoff.ms": 1}
 
 

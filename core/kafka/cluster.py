@@ -50,7 +50,7 @@ _CONSUMER_DEFAULTS: dict[str, Any] = {
     "fetch.error.backoff.ms": 50,
     # Little enough that a message is still in the processor's cache when its turn comes.
     "fetch.max.bytes": 1 << 20,
-    "queued.min.messages": 5000,
+    "queued.min.messages": 2000,
     "queued.max.messages.kbytes": 32 << 10,
     "topic.metadata.refresh.interval.ms": 10_000,  # to notice new partitions
 }
