@@ -236,16 +236,23 @@ def without_lowest(mask: int) -> int:
 
 
 @intrinsic
-def strtod(_: Any, data: Any, position: Any) -> Any:
-    """The C library's correctly rounded reading of the NUL-terminated number at `position`."""
+def strtod(_: Any, data: Any, position: Any, length: Any) -> Any:
+    """The C library's correctly rounded reading of a number. Other threads may share `data`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        declared = ir.FunctionType(ir.DoubleType(), [cgutils.voidptr_t, cgutils.voidptr_t])
-        function = cgutils.get_or_insert_function(builder.module, declared, "strtod")
-        address = _address(context, builder, signature, arguments)
-        return builder.call(function, [address, cgutils.voidptr_t(None)])
+        def call(name: str, result: Any, *given: Any) -> Any:
+            declared = ir.FunctionType(result, [argument.type for argument in given])
+            return builder.call(
+                cgutils.get_or_insert_function(builder.module, declared, name), given
+            )
 
-    return types.float64(data, position), emit
+        address = _address(context, builder, signature, arguments)
+        copy = call("strndup", cgutils.voidptr_t, address, arguments[2])
+        number = call("strtod", ir.DoubleType(), copy, cgutils.voidptr_t(None))
+        call("free", ir.VoidType(), copy)
+        return number
+
+    return types.float64(data, position, types.int64), emit
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from streamgrad.compiled import inlined, subroutine
+from streamgrad.compiled import inlined
 from streamgrad.features.layout import Scratch, Tables
 from streamgrad.features.rows import COUNT, END_OF_LIST, FIRST, Rows, put_hashed
 from streamgrad.features.words import find_slot
@@ -14,7 +14,7 @@ def _first(scratch: Scratch, cross: Any, position: int) -> int:
     return scratch.lists[cross["lists"][position], FIRST]  # type: ignore[no-any-return]
 
 
-@subroutine
+@inlined
 def put_crosses(tables: Tables, scratch: Scratch, rows: Rows, count: int, most: int) -> int:
     """Append every combination of the crossed tokens; give over `most` if they do not fit."""
     cursors = scratch.words  # free by now
@@ -38,7 +38,7 @@ def put_crosses(tables: Tables, scratch: Scratch, rows: Rows, count: int, most: 
     return count
 
 
-@subroutine
+@inlined
 def put_overlaps(tables: Tables, scratch: Scratch, rows: Rows, count: int) -> int:
     """For each pair, append the share of each text's words that the other text has too."""
     for overlap in tables.overlaps:

@@ -10,7 +10,6 @@ from streamgrad.compiled import (
     kernel,
     shift_right,
     signed,
-    subroutine,
     unsigned,
 )
 from streamgrad.features.combinations import put_crosses, put_overlaps
@@ -60,7 +59,7 @@ _MAX_SECONDS = 1e30
 _AS_WORD, _AS_CLOCK, _AS_NUMBER = 1 << 40, 2 << 40, 3 << 40
 
 
-@subroutine
+@inlined
 def _put_words(
     tables: Tables, scratch: Scratch, data: Array, cell: Any, rows: Rows, count: int, tokens: int
 ) -> tuple[int, int]:
@@ -85,7 +84,7 @@ def _put_words(
     return count, tokens
 
 
-@subroutine
+@inlined
 def _put_time(
     tables: Tables, scratch: Scratch, field: Any, seconds: int, rows: Rows, count: int, tokens: int
 ) -> tuple[int, int]:
@@ -304,8 +303,7 @@ def _featurize_event(
     return OK, count
 
 
-@kernel
-def featurize_rows(
+def _fill_rows(
     tables: Tables,
     scratch: Scratch,
     scaling: Array,
@@ -333,3 +331,8 @@ def featurize_rows(
         rows.status[row] = status
         rows.bounds[row + 1] = count if status == OK else rows.bounds[row]
     return len(rows.status)
+
+
+featurize_rows = kernel(_fill_rows)
+# For kernels, where passing all these arrays would take as long as a short event does.
+fill_rows = inlined(_fill_rows)

@@ -97,7 +97,7 @@ def _parse_any_number(data: Array, start: int, end: int) -> tuple[int, int]:
         return NOT_PARSED, 0
     size = _scale(digits, exponent) if _fits(digits, count) else -1.0
     if size < 0:
-        size = _read_long_number(data, first, end)
+        size = strtod(data, first, end - first)
     return FLOAT, bits_of_float(choose(is_negative, -size, size))
 
 
@@ -133,12 +133,3 @@ def _scale(digits: int, exponent: int) -> float:
     rest = (fused(-quotient, power, high) + low) / power
     rounded = quotient + rest * (1 + _DOUBT)
     return rounded if exponent <= 0 and rounded == quotient + rest * (1 - _DOUBT) else -1.0
-
-
-@subroutine
-def _read_long_number(data: Array, start: int, end: int) -> float:
-    following = data[end]
-    data[end] = 0
-    number: float = strtod(data, start)
-    data[end] = following
-    return number

@@ -14,7 +14,7 @@ from streamgrad.compiled import Array, inlined, kernel, signed
 from streamgrad.errors import DataError
 from streamgrad.features.featurize import Featurizer
 from streamgrad.features.layout import Scratch, Tables
-from streamgrad.features.row_kernel import featurize_rows
+from streamgrad.features.row_kernel import fill_rows
 from streamgrad.features.rows import Rows
 from streamgrad.formats import reasons
 from streamgrad.formats.cells import CELL, PADDING, Cells
@@ -199,7 +199,7 @@ def _score_events(
         if field >= 0:
             return _fail(work, signed(_CLASH), event, field)
         cells = Cells(data, work.cells, bounds, status)
-        featurize_rows(work.tables, work.scratch, scaling, cells, zero, labelled, rows)
+        fill_rows(work.tables, work.scratch, scaling, cells, zero, labelled, rows)
         score_rows(weights, link, rows, zero, one, work.scored)
         if work.scored[0, 0] != work.scored[0, 0]:
             return _fail(work, signed(rows.status[0]), event, signed(rows.culprits[0]))

@@ -5,13 +5,10 @@ Python integers, and twins of the intrinsics. Every index is checked, negative o
 """
 
 import functools
-import re
 import struct
 from fractions import Fraction
 
 import numpy as np
-
-_NUMBER = re.compile(rb"[-+]?[0-9]*\.?[0-9]*(?:[eE][-+]?[0-9]+)?")
 
 
 def wrap(number):
@@ -112,8 +109,9 @@ def _weigh_bytes(data, position, bits, factors, first):
     return wrap(sum((byte | bits) * int(factors[first + at]) for at, byte in enumerate(found)))
 
 
-def _strtod(data, position):
-    return float(_NUMBER.match(data.array[position:].tobytes())[0])
+def _strtod(data, position, length):
+    _check(position)
+    return float(struct.unpack_from(f"{length}s", data.array, position)[0])
 
 
 def _cast(source, target):
