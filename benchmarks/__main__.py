@@ -22,7 +22,9 @@ SELF_CONTAINED = [
 ON_PUBLIC_DATA = [
     "learning {}/streams",
     "merging {}/streams",
+    "merging {}/streams --shuffle",
     "merging {}/streams --kafka",
+    "merging {}/streams --kafka --shuffle",
     "newsgroups {}/streams/newsgroups.csv.gz",
     "nist {}/nist",
     "raw_data {}/raw",
