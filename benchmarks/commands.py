@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import streamgrad as library
 from benchmarks.harness import (
     STREAMGRAD,
+    USAGE,
     compare,
     figures,
     measure,
@@ -123,7 +124,7 @@ def main():
             load = Load(CLICKS, rows, Path(name), broker.address, True, writes_text=False)
             commands[rows] = time_commands(load, broker.address, options.repeats)
             calls[rows] = time_calls(load, options.repeats)
-    print_side_by_side("command", ("CPU s", "wall s", "peak MB"), commands)
+    print_side_by_side("command", USAGE, commands)
     print_side_by_side("Python call", ("CPU µs a row",), calls)
 
 

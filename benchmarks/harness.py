@@ -1,5 +1,6 @@
 """What the benchmarks share: running commands, a throwaway broker, and printing tables."""
 
+import json
 import os
 import statistics
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 STREAMGRAD = str(Path(sys.executable).with_name("streamgrad"))
+USAGE = ("CPU s", "wall s", "peak MB")  # the headings of `figures`
 
 
 class Usage(NamedTuple):
@@ -31,6 +33,14 @@ def measure(*command, stdout=subprocess.DEVNULL):
         if subprocess.run(launcher, stdout=stdout).returncode:
             raise SystemExit(f"failed: {' '.join(map(str, command))}")
         return Usage(*map(float, report.read().split()))
+
+
+def measure_json(*command):
+    """Also gives the JSON that the command prints."""
+    with tempfile.TemporaryFile() as output:
+        usage = measure(*command, stdout=output)
+        output.seek(0)
+        return usage, json.load(output)
 
 
 def _launch(report, *command):

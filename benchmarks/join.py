@@ -12,7 +12,7 @@ from pathlib import Path
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from benchmarks.decisions import WINDOW_MS, JoinRig, draw_traffic
-from benchmarks.harness import measure
+from benchmarks.harness import measure_json
 from streamgrad.kafka.broker import LocalBroker
 
 
@@ -62,10 +62,8 @@ def measure_speed(rig, count, results):
     rig.write("decisions", decisions)
     rig.write("outcomes", outcomes)
     rig.cluster.ensure_topic(f"{rig.name}.plain", 4, {})
-    with tempfile.TemporaryFile() as output:
-        ours_s = measure(*rig.command("--until-end", "--json"), stdout=output).cpu_s
-        output.seek(0)
-        counts = json.load(output)
+    usage, counts = measure_json(*rig.command("--until-end", "--json"))
+    ours_s = usage.cpu_s
     began_s = time.process_time()
     positives = plain_join(rig, len(decisions), len(outcomes))
     plain_s = time.process_time() - began_s

@@ -1,12 +1,11 @@
 """The same seeded rows as a topic, as Vowpal Wabbit text and as CSV."""
 
 import itertools
-import json
 import sys
 
 from pyarrow import csv
 
-from benchmarks.harness import STREAMGRAD, measure
+from benchmarks.harness import STREAMGRAD, measure, measure_json
 from streamgrad.config import parse_config
 from streamgrad.kafka.cluster import Cluster
 from streamgrad.producers.publisher import Publisher
@@ -65,12 +64,10 @@ class Load:
 
     def run_pipeline(self, workers=1):
         self._read_topic_through()
-        with (self.folder / "status").open("w+") as output:
-            options = ("-c", self.new_config(), f"--workers={workers}", "--until-end", "--json")
-            usage = measure(STREAMGRAD, "--quiet", "run", *options, stdout=output)
-            output.seek(0)
-            if json.load(output)["learned"] != self.rows:
-                raise SystemExit("the pipeline did not learn every event")
+        options = ("-c", self.new_config(), f"--workers={workers}", "--until-end", "--json")
+        usage, status = measure_json(STREAMGRAD, "--quiet", "run", *options)
+        if status["learned"] != self.rows:
+            raise SystemExit("the pipeline did not learn every event")
         return usage
 
     def run_consumer(self, kind, events):

@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.harness import STREAMGRAD, measure
+from benchmarks.harness import STREAMGRAD, measure_json
 
 L2 = 1e-5
 NUMBERS = [f"x{number}" for number in range(20)]
@@ -91,10 +91,7 @@ def fit_peer(case, path):
 
 def run_on(cores, *command):
     """What a fit used, without the time that it spent on scoring, and its loss."""
-    with tempfile.TemporaryFile() as output:
-        usage = measure("taskset", "-c", ",".join(map(str, cores)), *command, stdout=output)
-        output.seek(0)
-        report = json.load(output)
+    usage, report = measure_json("taskset", "-c", ",".join(map(str, cores)), *command)
     return usage._replace(wall_s=usage.wall_s - report.get("scoring_s", 0)), report["loss"]
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmarks import vowpal
 from benchmarks.harness import (
     STREAMGRAD,
+    USAGE,
     compare,
     figures,
     measure,
@@ -20,7 +21,6 @@ from benchmarks.shapes import CLICKS, SHAPES
 from streamgrad.kafka.broker import LocalBroker
 
 BINDING_SHARE = 0.05  # of the events, since the binding is slow
-USAGE = ("CPU s", "wall s", "peak MB")
 
 
 def on_text(load, command, *more):

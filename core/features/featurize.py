@@ -4,18 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamgrad.compiled import (
-    Array,
-)
+from streamgrad.compiled import Array
 from streamgrad.features.examples import Examples
-from streamgrad.features.layout import (
-    Layout,
-)
+from streamgrad.features.layout import Layout
 from streamgrad.features.row_kernel import ROOM, featurize_rows
-from streamgrad.features.rows import (
-    SPARE_FEATURES,
-    Rows,
-)
+from streamgrad.features.rows import SPARE_FEATURES, Rows
 from streamgrad.features.spec import Spec
 from streamgrad.formats import reasons
 from streamgrad.formats.cells import Cells

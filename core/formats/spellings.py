@@ -97,16 +97,19 @@ class Respeller:
         kinds = {at: kind for at in columns.values() if (kind := self._kinds.get(at))}
         signs = np.zeros((len(kinds), 2), np.int64)
         _find_signs(table.data, table.spans, np.array(list(kinds), np.int64), signs)
-        local = set()
-        for (at, kind), (has_dots, has_others) in zip(kinds.items(), signs.tolist(), strict=True):
-            is_local = isinstance(kind, Dates) or kind.trailing_minus or has_others
-            if is_local or (has_dots and not self._are_dots_plain(kind)):
-                local.add(at)
-        return {name: at for name, at in columns.items() if at in local}
+        found = dict(zip(kinds, signs.tolist(), strict=True))
+        return {
+            name: at
+            for name, at in columns.items()
+            if at in kinds and self._may_be_local(kinds[at], *found[at])
+        }
 
-    def _are_dots_plain(self, kind: Numbers | Dates) -> bool:
-        mark = (isinstance(kind, Numbers) and kind.mark) or self._mark
-        return mark == "." or (mark is None and self._dot_is_decimal)
+    def _may_be_local(self, kind: Numbers | Dates, has_dots: int, has_others: int) -> bool:
+        if isinstance(kind, Dates) or kind.trailing_minus or has_others:
+            return True
+        mark = kind.mark or self._mark
+        dots_are_plain = mark == "." or (mark is None and self._dot_is_decimal)
+        return bool(has_dots) and not dots_are_plain
 
 
 @kernel
