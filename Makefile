@@ -1,19 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
-KERNELS := $(shell grep -rlE '^@(kernel|inlined|subroutine|intrinsic)' --include='*.py' core producers consumers)
 
 .PHONY: install demo test lint bench
 
-install: .venv/installed .venv/kernels
+install: .venv/installed
 
 .venv/installed: pyproject.toml
 	test -d .venv || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
-	touch $@
-
-# numba does not notice that a kernel's callee in another file has changed.
-.venv/kernels: $(KERNELS) | .venv/installed
-	find core producers consumers -name '*.nb[ci]' -delete
 	touch $@
 
 demo: install

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from streamgrad.api import Model
 from streamgrad.config import Config, Files
 from streamgrad.features.spec import Spec
-from streamgrad.formats.files import sample_events
 from streamgrad.offline.events import Data
 from streamgrad.offline.infer import infer_config
 from streamgrad.offline.rounds import Rounds
+from streamgrad.offline.sampling import sample_events
 from streamgrad.offline.spool import join_cells, select
 
 

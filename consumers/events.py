@@ -2,46 +2,46 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any
 
 from streamgrad.config import Config, Source
 from streamgrad.config.section import expand_variables
-from streamgrad.consumers.repeats import HeaderKeeper, WithoutRepeats
+from streamgrad.consumers.repeats import WithoutRepeats
 from streamgrad.features.spec import Spec
 from streamgrad.formats.cells import Cells, Decoder
 from streamgrad.formats.decoding import topic_decoder
-from streamgrad.formats.paths import FieldTree
 from streamgrad.kafka.cluster import Cluster
-from streamgrad.kafka.source import KafkaSource
+from streamgrad.kafka.source import KafkaSource, SourceDecoder
 from streamgrad.kafka.topics import latest_messages
 from streamgrad.protocol import ports
 
 _SAMPLED_EVENTS = 10_000
 
 
-def source_decoder(config: Config) -> Decoder:
+def source_decoder(config: Config, spec: Spec | None = None) -> Decoder:
     """Raises ConfigError if the events cannot hold the config's fields."""
-    spec = Spec.of(config)
-    return topic_decoder(config, FieldTree(spec.fields), spec.optional_fields())
+    spec = spec or Spec.of(config)
+    return topic_decoder(config, spec.tree(), spec.optional_fields())
 
 
 @contextmanager
 def open_source(config: Config, cluster: Cluster) -> Iterator[ports.Source]:
     """A member of the workers' group."""
     group, topics = f"{config.name}.workers", config.require_source().topics
-    decoder = HeaderKeeper(source_decoder(config))
+    decoder = SourceDecoder(Spec.of(config), partial(source_decoder, config))
     with closing(KafkaSource(cluster, group, topics, decoder)) as source:
         if config.label.id is None:
             yield source
         else:
-            yield WithoutRepeats(source, Spec.of(config), cluster.first_offsets, decoder)
+            yield WithoutRepeats(source, cluster.first_offsets, decoder)
 
 
 def latest_events(config: Config, cluster: Cluster, spec: Spec, count: int) -> Cells:
     group, topics = f"{config.name}.readers", config.require_source().topics
     messages = latest_messages(cluster, group, topics, count)
     payloads = [message.value() for message in messages]
-    decoder = topic_decoder(config, FieldTree(spec.fields), optional=spec.fields)
+    decoder = topic_decoder(config, spec.tree(), optional=spec.fields)
     return decoder.decode(payloads, lambda event: messages[event].headers())
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -10,7 +11,8 @@ from xxhash import xxh3_64_intdigest
 from streamgrad.config import Config, Join, LabelValue
 from streamgrad.config.loop import loop_topics
 from streamgrad.errors import ConfigError
-from streamgrad.features.values import category_of
+from streamgrad.features.categories import category_of
+from streamgrad.features.readings import usual_readings
 
 MAX_DECISION_BYTES = 990_000  # so that an example, with its label, fits in a message
 _NOT_JSON = (ValueError, RecursionError, msgspec.DecodeError)
@@ -38,8 +40,9 @@ def require_join(config: Config) -> Join:
     if config.label.positive_if:
         raise ConfigError("the join writes labels of its own; drop label.positive_if")
     named = config.label.positive
-    positives = map(category_of, named if isinstance(named, tuple) else [named])
-    if config.label.negative == () and category_of(0) in positives:
+    category = partial(category_of, usual_readings(1), 0)
+    positives = map(category, named if isinstance(named, tuple) else [named])
+    if config.label.negative == () and category(0) in positives:
         raise ConfigError("the join labels negatives 0, as label.positive is; set label.negative")
     if config.label.negatives_kept < 1:
         raise ConfigError("with a [join], use join.negatives_kept in place of label.negatives_kept")

@@ -14,6 +14,7 @@ from streamgrad.consumers.server_metrics import CONTENT_TYPE, RouteStats, Server
 from streamgrad.decisions import OPERATIONS, RequestError, explain_invalid
 from streamgrad.errors import DataError, Unavailable
 from streamgrad.following import Follower
+from streamgrad.monitoring.vanished_log import VanishedLog
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +24,7 @@ Send = Callable[[Message], Awaitable[None]]
 Header = tuple[bytes, bytes]
 
 _JSON: Header = (b"content-type", b"application/json")
+_CHECK_FIELDS_EVERY = 128  # requests
 _encode = msgspec.json.Encoder().encode
 
 
@@ -45,7 +47,8 @@ class App:
         self._follower = follower
         self._max_body = max_body
         self._token = token.encode() if token else None
-        self._metrics = ServerMetrics(follower, OPERATIONS)
+        self._metrics = ServerMetrics(follower, OPERATIONS, self._vanished_fields)
+        self._answerer, self._vanished_log, self._requests = answerer, VanishedLog("requests"), 0
         self._routes = {
             path: _Route(
                 msgspec.json.Decoder(request).decode,
@@ -88,6 +91,13 @@ class App:
         await send({"type": "http.response.body", "body": reply})
         if route:
             route.stats.note(status, time.perf_counter() - began_s)
+            self._requests += 1
+            if self._requests % _CHECK_FIELDS_EVERY == 0:
+                self._vanished_fields()
+
+    def _vanished_fields(self) -> list[str]:
+        self._vanished_log.note(fields := self._answerer.vanished_fields())
+        return fields
 
     def _page(self, scope: Message) -> tuple[int, bytes, bytes]:
         if scope["path"] in self._routes:
@@ -106,6 +116,7 @@ class App:
             "age_s": round(self._follower.age_s, 3),
             "held": self._follower.held,
             "problem": self._follower.problem if state else "there is no model yet",
+            "vanished_fields": self._vanished_fields(),
         }
         return 200 if state else without_model, _encode(health), _JSON[1]
 

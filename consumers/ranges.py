@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from streamgrad.config import Config
 from streamgrad.consumers.events import source_decoder
 from streamgrad.errors import DataError
@@ -27,7 +25,7 @@ def topic_data(config: Config, bounds: Bounds, on_progress: OnProgress | None) -
 
     class TopicData(Data):
         def cells(self, spec: Spec, labelled: bool) -> Iterator[FileCells]:
-            decoder, done = source_decoder(replace(config, features=spec.features)), 0
+            decoder, done = source_decoder(config, spec), 0
             for partition, span in ranges.items():
                 name, row = f"{partition} from offset {span.start:,}", 0
                 repeats = Repeats(spec) if labelled and spec.label.id else None

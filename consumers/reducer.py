@@ -11,6 +11,7 @@ from streamgrad.kafka.cluster import Cluster
 from streamgrad.kafka.leadership import Leadership
 from streamgrad.kafka.logs import KafkaLog
 from streamgrad.model.file import load_state
+from streamgrad.monitoring.vanished_log import VanishedLog
 from streamgrad.protocol.guard import explain_hold
 from streamgrad.protocol.ports import Topics
 from streamgrad.protocol.reducer_loop import ReducerLoop, ReducerPorts
@@ -56,13 +57,15 @@ def reducer_loop(
 
 
 def reducer_step(loop: ReducerLoop) -> Callable[[], None]:
-    """A step of the loop that logs when the guard begins and ends a hold."""
-    logged = None
+    """A step of the loop that logs when the guard begins and ends a hold, and what has vanished."""
+    logged, vanished = None, VanishedLog("events")
 
     def step() -> None:
         nonlocal logged
         loop.step(time.time())
-        if (model := loop.follower.state) and model.head.held_reason != logged:
+        if model := loop.follower.state:
+            vanished.note(model.vanished_fields)
+        if model and model.head.held_reason != logged:
             if logged := model.head.held_reason:
                 log.warning("%s", explain_hold(model.head))
             else:

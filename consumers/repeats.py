@@ -10,23 +10,12 @@ import numpy as np
 from streamgrad.compiled import Array
 from streamgrad.features.repeats import Repeats
 from streamgrad.features.spec import Spec
-from streamgrad.formats.cells import Cells, Decoder, Headers, Payloads
+from streamgrad.formats.cells import Cells
 from streamgrad.formats.frames import REPUBLISHED_HEADER
 from streamgrad.formats.reasons import OK
+from streamgrad.kafka.source import SourceDecoder
 from streamgrad.protocol.ports import Batch, Source
 from streamgrad.protocol.records import Partition
-
-
-class HeaderKeeper:
-    """A decoder that can still show the headers of the events that it decoded last."""
-
-    def __init__(self, decoder: Decoder) -> None:
-        self._decoder = decoder
-        self.headers: Headers | None = None
-
-    def decode(self, payloads: Payloads, headers: Headers | None = None) -> Cells:
-        self.headers = headers
-        return self._decoder.decode(payloads, headers)
 
 
 class WithoutRepeats:
@@ -35,24 +24,25 @@ class WithoutRepeats:
     def __init__(
         self,
         source: Source,
-        spec: Spec,
         first_offsets: Callable[[Iterable[Partition]], Mapping[Partition, int]],
-        decoder: HeaderKeeper,
+        decoder: SourceDecoder,
     ) -> None:
         self._source = source
-        self._spec = spec
         self._first_offsets = first_offsets
         self._decoder = decoder
-        self._repeats = Repeats(spec, partitions=0)
+        self._repeats = Repeats(decoder.spec, partitions=0)
         self._starts = np.zeros(0, np.int64)  # by owner
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._source, name)
 
+    def decode_for(self, spec: Spec) -> None:
+        self._source.decode_for(spec)
+
     def read_from(self, offsets: Mapping[Partition, int]) -> None:
         firsts = self._first_offsets(offsets) if offsets else {}
-        assignment, window = self._source.assignment, self._spec.label.id_window
-        self._repeats = Repeats(self._spec, len(assignment))
+        assignment, window = self._source.assignment, self._decoder.spec.label.id_window
+        self._repeats = Repeats(self._decoder.spec, len(assignment))
         self._starts = np.array([offsets.get(partition, 0) for partition in assignment], np.int64)
         self._source.read_from(
             {key: min(max(start - window, firsts[key]), start) for key, start in offsets.items()}

@@ -2,14 +2,14 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import HistogramMetricFamily, Metric
 
 from streamgrad.following import Follower
-from streamgrad.monitoring.families import counter, gauge
+from streamgrad.monitoring.families import counter, gauge, vanished_gauge
 
 CONTENT_TYPE = b"text/plain; version=0.0.4; charset=utf-8"
 _BUCKETS_S = (0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
@@ -28,7 +28,10 @@ class RouteStats:
 
 
 class ServerMetrics:
-    def __init__(self, follower: Follower, paths: Iterable[str]) -> None:
+    def __init__(
+        self, follower: Follower, paths: Iterable[str], vanished: Callable[[], list[str]]
+    ) -> None:
+        self._vanished = vanished
         self.routes = {path: RouteStats() for path in paths}
         self._follower = follower
         self._registry = CollectorRegistry()
@@ -56,6 +59,7 @@ class ServerMetrics:
         version = state.head.version if state else None
         yield gauge("served_version", "The version that answers requests.", version)
         yield gauge("served_age_seconds", "Since it was last known to be the newest.", age_s)
+        yield vanished_gauge(self._vanished())
         if log := self._follower.decision_log:
             yield counter("logged", "Decisions and outcomes to be logged.", log.written, "topic")
             yield counter("log_losses", "Those that did not reach Kafka.", log.lost, "topic")

@@ -10,6 +10,7 @@ from streamgrad.consumers.events import open_source
 from streamgrad.consumers.service import connect, new_id, open_topics, step_until
 from streamgrad.errors import Unavailable
 from streamgrad.kafka.logs import KafkaLog, KafkaRejects
+from streamgrad.monitoring.vanished_log import VanishedLog
 from streamgrad.protocol.worker_loop import WorkerLoop, WorkerPorts
 
 log = logging.getLogger(__name__)
@@ -44,11 +45,13 @@ def run_worker(
             from streamgrad.monitoring.endpoints import monitor_worker
 
             monitor_worker(config, cluster, loop, source, metrics)
-        active_s = time.monotonic()
+        active_s, vanished = time.monotonic(), VanishedLog("events")
 
         def step() -> None:
             nonlocal active_s
             loop.step(now_s := time.monotonic())
+            if loop.worker and not supervised and not loop.worker.has_work:
+                vanished.note(loop.worker.model.vanished_fields)
             if loop.worker is not None and loop.in_flight is None:
                 active_s = now_s
             elif now_s - active_s > _PATIENCE_S:

@@ -32,6 +32,7 @@ from streamgrad.decisions import (
 )
 from streamgrad.errors import Unavailable, near_match
 from streamgrad.features.featurize import Featurizer
+from streamgrad.features.presence import vanished
 from streamgrad.formats.json_events import JsonDecoder
 from streamgrad.model.choice import choose
 from streamgrad.model.scorer import CONTEXT, EventError, Json, Scorer
@@ -68,6 +69,8 @@ class Answerer:
         self._random = Random(seed)
         self._state: ModelState | None = None
         self._head: Head | None = None
+        self._decoder: JsonDecoder | None = None
+        self._scorer: Scorer | None = None
 
     def current(self) -> ModelState:
         """The version to use, which `featurizer` and `decoder` then suit. Hold the lock."""
@@ -77,27 +80,48 @@ class Answerer:
         if state.head is not self._head or state is not self._state:
             if self._state is None or state.spec != self._state.spec:
                 self.featurizer = Featurizer(state.spec)
-                self.decoder = JsonDecoder(self.featurizer.tree)
-                self._scorer = Scorer(self.featurizer)
-                self._fields = frozenset(state.spec.features.fields)
-            self._scorer.use(state)
+                self._fields = frozenset(
+                    [*state.spec.features.fields, *self.featurizer.tree.flat_names]
+                )
+                self._decoder, self._scorer = None, None
+            if self._scorer:
+                self._scorer.use(state)
             self._state, self._head = state, state.head
         return state
+
+    @property
+    def decoder(self) -> JsonDecoder:
+        """Made when first needed, which for a table or a file it never is."""
+        self._decoder = self._decoder or JsonDecoder(self.featurizer.tree, checks_names=True)
+        return self._decoder
+
+    def vanished_fields(self) -> list[str]:
+        """What the latest requests lack, though nearly all earlier or learned events had it."""
+        with self.lock:
+            if self._scorer is None or (state := self._state) is None:
+                return []
+            return vanished(state.spec.features.fields, self._scorer.presence, state.head.presence)
+
+    def _new_scorer(self) -> Scorer:
+        self._scorer = Scorer(self.featurizer, self.decoder.reader)
+        self._scorer.use(self.current())
+        return self._scorer
 
     def predict_one(self, event: Json) -> float:
         with self.lock:
             self.current()
-            return self._scorer.one(event)
+            return (self._scorer or self._new_scorer()).one(event)
 
     def predict(self, request: PredictRequest) -> Predictions:
         events = request.events
         try:
             with self.lock:
                 version = self.current().head.version
+                scorer = self._scorer or self._new_scorer()
                 if len(events) == 1:
-                    predictions = [self._scorer.one(events[0])]
+                    predictions = [scorer.one(events[0])]
                 else:
-                    predictions = self._scorer.many(events).tolist()
+                    predictions = scorer.many(events).tolist()
         except EventError as error:
             raise _placed(error, "events") from None
         if request.id and events:
@@ -113,7 +137,7 @@ class Answerer:
                 # A model that knows about positions judges each candidate as if it came first.
                 is_placed = POSITION_FIELD in self._fields
                 shared = merged(context, at_position(1)) if is_placed else context
-                values = self._scorer.many(candidates, shared)
+                values = (self._scorer or self._new_scorer()).many(candidates, shared)
         except EventError as error:
             raise _placed(error, "candidates") from None
         chosen = choose(values, request.k, self._rate(request, values), self._random)
@@ -142,7 +166,7 @@ class Answerer:
                     hint = near_match(field[:200], self._fields) or "; name the one for the price"
                     raise RequestError("field", f'the model reads no "{field[:200]}"{hint}')
                 prices, events = priced_events(field, request.min, request.max, request.step)
-                values = self._scorer.many(events, context)
+                values = (self._scorer or self._new_scorer()).many(events, context)
         except EventError as error:
             if error.position == CONTEXT:
                 raise _placed(error, "context") from None

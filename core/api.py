@@ -98,7 +98,7 @@ class Model:
         """A prediction for each event. Raises DataError if one holds an unusable value."""
         if isinstance(events, Mapping):
             raise TypeError("predict takes several events; use predict_one for one")
-        table = _as_table(events, self.fields)
+        table = _as_table(events)
         payloads = _as_json(events) if table is None else []
         parts, first = [np.empty(0)], 0
         with self._answerer.lock:
@@ -109,7 +109,7 @@ class Model:
             )
             for cells in slices:
                 for rows, predictions in self.score_cells(cells):
-                    self._check(rows, first)
+                    self._check(rows, first, payloads)
                     parts.append(predictions)
                     first += len(predictions)
         return np.concatenate(parts)
@@ -156,13 +156,14 @@ class Model:
         """Each feature's share, largest first. They add up to the prediction, or its log-odds."""
         with self._answerer.lock:
             self._answerer.current()
-            return self.explain_cells(self._answerer.decoder.decode(encode_json([event])), 0)
+            cells = self._answerer.decoder.decode(payloads := encode_json([event]))
+            self._check(next(self.score_cells(cells))[0], 0, payloads)
+            return self.explain_cells(cells, 0)
 
     def explain_cells(self, cells: Cells, event: int) -> dict[str, float]:
         state = self._answerer.current()
         featurizer, scaling = self._answerer.featurizer, state.scaling
         rows = featurizer.rows(cells, scaling, event, event + 1, labelled=False)
-        self._check(rows, event)
         link = Link.of(state.spec, scaling)
         namer, shares = Namer(featurizer, scaling), {"intercept": link.centre}
         features = (
@@ -183,15 +184,18 @@ class Model:
             yield rows, score(state.values, link, rows)[0]
 
     def _decode_table(self, table: "pa.Table") -> Iterator[Cells]:
-        from streamgrad.formats.columns import decode_columns
+        from streamgrad.formats.columns import decode_columns, require_columns
 
+        tree = self._answerer.featurizer.tree
+        require_columns(table.schema, tree)
         for batch in table.to_batches():
-            yield from decode_columns(batch, self._answerer.featurizer.tree)
+            yield from decode_columns(batch, tree)
 
-    def _check(self, rows: Rows, first: int) -> None:
+    def _check(self, rows: Rows, first: int, payloads: list[bytes]) -> None:
         if rows.status.any():
             row = int(np.flatnonzero(rows.status)[0])
-            cause = self._answerer.featurizer.explain_status(rows, row)
+            payload = payloads[first + row] if payloads else None
+            cause = self._answerer.featurizer.explain_status(rows, row, payload)
             raise DataError(f"event {first + row}: {cause}")
 
 
@@ -244,7 +248,7 @@ def _as_json(events: Any) -> list[bytes]:
     return encode_json(events)
 
 
-def _as_table(events: Events, fields: tuple[str, ...]) -> "pa.Table | None":
+def _as_table(events: Events) -> "pa.Table | None":
     """None for dicts, and for a pandas frame whose columns mix types."""
     if not (_is_pandas(events) or hasattr(events, "__arrow_c_stream__")):
         return None
@@ -254,9 +258,6 @@ def _as_table(events: Events, fields: tuple[str, ...]) -> "pa.Table | None":
         table = pa.table(events)
     except (pa.ArrowInvalid, pa.ArrowTypeError):
         return None
-    tops = {name.split(".")[0] for name in table.column_names}
-    if not any(field.split(".")[0] in tops for field in fields):
-        raise DataError(f"the table has none of the model's fields: {', '.join(fields[:5])}")
     for at, column in enumerate(table.schema):  # Arrow cannot decode polars' categories as they are
         if pa.types.is_dictionary(column.type) and column.type.value_type == pa.string_view():
             plain = pa.dictionary(column.type.index_type, pa.large_string())

@@ -11,6 +11,9 @@ from llvmlite import ir
 from numba.core import cgutils, event, types
 from numba.extending import intrinsic as _intrinsic
 
+from streamgrad.kernel_cache import KernelCache
+from streamgrad.kernel_helpers import Helper
+
 Array = npt.NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 Number = TypeVar("Number", int, float)
@@ -28,22 +31,19 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the result on disk."""
-    dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
-    if cache := getattr(dispatcher, "_cache", None):
-        # Before it loads from disk, numba imports its whole compiler, and scipy with it. That
-        # takes longer than most commands do, and kernels that allocate nothing need none of it.
-        cache.load_overload = cache._load_overload
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
 
 
 def inlined(function: Function) -> Function:
     """Compile a helper into each kernel that calls it."""
-    return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+    return cast(Function, Helper(function, forceinline=True, **_OPTIONS))
 
 
 def subroutine(function: Function) -> Function:
     """Compile a helper that is too rare or too long to inline."""
-    return cast(Function, numba.njit(**_OPTIONS)(function))
+    return cast(Function, Helper(function, forceinline=False, **_OPTIONS))  # else it is inherited
 
 
 def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -248,7 +248,11 @@ def strtod(_: Any, data: Any, position: Any, length: Any) -> Any:
 
         address = _address(context, builder, signature, arguments)
         copy = call("strndup", cgutils.voidptr_t, address, arguments[2])
-        number = call("strtod", ir.DoubleType(), copy, cgutils.voidptr_t(None))
+        # A host program may have set a locale that writes numbers with a comma.
+        name, nothing = context.insert_const_string(builder.module, "C"), cgutils.voidptr_t(None)
+        locale = call("newlocale", cgutils.voidptr_t, ir.IntType(32)(0), name, nothing)
+        number = call("strtod_l", ir.DoubleType(), copy, nothing, locale)
+        call("freelocale", ir.VoidType(), locale)
         call("free", ir.VoidType(), copy)
         return number
 

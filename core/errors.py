@@ -1,7 +1,7 @@
 """Errors that a user can act on. The command prints these without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class StreamgradError(Exception):
@@ -34,6 +34,33 @@ def near_match(name: str, known: Iterable[str]) -> str:
     >>> near_match("prise", ["price", "origin"])
     '; did you mean "price"?'
     """
-    by_folded = {candidate.casefold(): candidate for candidate in known}
-    matches = difflib.get_close_matches(name.casefold(), by_folded, n=1)
-    return f'; did you mean "{by_folded[matches[0]]}"?' if matches else ""
+    match = nearest(name, known)
+    return "" if match is None else f'; did you mean "{match}"?'
+
+
+def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The name that is spelled most alike, or the same name at another depth.
+
+    >>> nearest("price", ["order.price", "prize"]), nearest("price", ["origin"])
+    ('order.price', None)
+    """
+    by_folded, name = {candidate.casefold(): candidate for candidate in known}, name.casefold()
+    moved = [
+        other for other in by_folded if other.endswith(f".{name}") or name.endswith(f".{other}")
+    ]
+    is_known = name in by_folded
+    matches = (
+        moved[-1:]
+        if moved and not is_known
+        else difflib.get_close_matches(name, by_folded, 1, cutoff)
+    )
+    return by_folded[matches[0]] if matches else None
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    """
+    >>> listed(["a", "b", "c"], most=2)
+    '"a", "b" and 1 more'
+    """
+    more = f" and {len(names) - most:,} more" if names[most:] else ""
+    return ", ".join(f'"{name}"' for name in names[:most]) + more

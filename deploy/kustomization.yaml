@@ -18,4 +18,4 @@ configMapGenerator:
 images:
   - name: streamgrad
     newName: streamgrad # where you pushed the image
-    newTag: 0.1.0
+    newTag: 0.2.0

@@ -15,11 +15,12 @@ from streamgrad.compiled import (
     store_word,
     unsigned,
 )
-from streamgrad.features.values import MISSING, read_quantity
+from streamgrad.features.quantities import read_quantity
+from streamgrad.features.readings import Readings, usual_readings
 from streamgrad.formats.avro import put_long
-from streamgrad.formats.avro_plan import column_name
+from streamgrad.formats.avro_schemas import column_name
 from streamgrad.formats.batches import Table
-from streamgrad.formats.cells import FLOAT, INTEGER, TEXT, TIME, Cells
+from streamgrad.formats.cells import FLOAT, INTEGER, MISSING, NUMERAL, TEXT, TIME, Cells
 from streamgrad.formats.decoding import table_cells
 from streamgrad.formats.paths import FieldTree
 from streamgrad.formats.text_table import TextTable
@@ -36,6 +37,7 @@ class RowEncoder:
     def __init__(self, schema: Any) -> None:
         fields = schema["fields"]
         self._tree = FieldTree([column_name(field) for field in fields])
+        self._readings = usual_readings(len(fields))
         self._plan = np.full((len(fields), len(_TYPES)), _ABSENT)
         for row, field in zip(self._plan, fields, strict=True):
             is_union = isinstance(field["type"], list)
@@ -63,7 +65,14 @@ class RowEncoder:
             room = len(cells.data) + count * len(self._plan) * _MOST_BYTES_A_FIELD
             output = output if len(output) >= room else np.empty(room, np.uint8)
             spans = np.empty((2, count), np.int64)
-            size = _encode(self._plan, cells, np.empty(len(self._plan), np.int64), output, spans)
+            size = _encode(
+                self._plan,
+                self._readings,
+                cells,
+                np.empty(len(self._plan), np.int64),
+                output,
+                spans,
+            )
             encoded = output[:size].tobytes()
             payloads += [
                 encoded[a:b] if b >= 0 else None for a, b in zip(*spans.tolist(), strict=True)
@@ -72,12 +81,12 @@ class RowEncoder:
 
 
 @inlined
-def _choose(branches: Array, data: Array, cell: Any) -> tuple[int, int]:
+def _choose(branches: Array, readings: Readings, data: Array, cell: Any) -> tuple[int, int]:
     """The type to write a cell as, or ABSENT, and the value in that type."""
     kind, value = cell["kind"], cell["value"]
     takes_numbers = max(branches[_BOOLEAN], branches[_LONG], branches[_DOUBLE]) != _ABSENT
     if takes_numbers:
-        kind, value = read_quantity(data, kind, value, cell["length"])
+        kind, value = read_quantity(readings, data, cell)
         if kind == MISSING:
             return _NULL, 0
         if kind == INTEGER and branches[_LONG] != _ABSENT:
@@ -86,9 +95,11 @@ def _choose(branches: Array, data: Array, cell: Any) -> tuple[int, int]:
             return _DOUBLE, bits_of_float(float(value))
         if kind == INTEGER and 0 <= value <= 1:
             return _BOOLEAN, value
+        number = float_from_bits(value)
+        if kind == FLOAT and cell["kind"] == NUMERAL and abs(number) >= 2.0**53:
+            return _ABSENT, 0  # a double might round an id
         if kind == FLOAT and branches[_DOUBLE] != _ABSENT:
             return _DOUBLE, value
-        number = float_from_bits(value)
         if kind == FLOAT and abs(number) < 2.0**53 and number == signed(number):
             return _LONG, signed(number)
     if cell["kind"] < TEXT or (kind == TIME and takes_numbers):
@@ -97,9 +108,11 @@ def _choose(branches: Array, data: Array, cell: Any) -> tuple[int, int]:
 
 
 @inlined
-def _put_field(output: Array, position: int, branches: Any, data: Array, cell: Any) -> int:
+def _put_field(
+    output: Array, position: int, branches: Any, readings: Readings, data: Array, cell: Any
+) -> int:
     """Give the position after the value, or -1 if it does not fit the field."""
-    chosen, value = _choose(branches, data, cell)
+    chosen, value = _choose(branches, readings, data, cell)
     if chosen == _ABSENT:
         return -1
     position = _put_branch(output, position, branches[unsigned(chosen)])
@@ -123,7 +136,9 @@ def _put_branch(output: Array, position: int, branch: int) -> int:
 
 
 @kernel
-def _encode(plan: Array, cells: Cells, cell_of_field: Array, output: Array, spans: Array) -> int:
+def _encode(
+    plan: Array, readings: Readings, cells: Cells, cell_of_field: Array, output: Array, spans: Array
+) -> int:
     position = 0
     for event in range(len(cells.status)):
         for field in range(len(plan)):
@@ -136,7 +151,9 @@ def _encode(plan: Array, cells: Cells, cell_of_field: Array, output: Array, span
             if at < 0:
                 end = _put_branch(output, end, branches[_NULL])
             else:
-                end = _put_field(output, end, branches, cells.data, cells.cells[unsigned(at)])
+                end = _put_field(
+                    output, end, branches, readings, cells.data, cells.cells[unsigned(at)]
+                )
             if end < 0:
                 break
         spans[0, event], spans[1, event] = position, end

@@ -3,18 +3,30 @@
 import io
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from datetime import UTC, date, datetime, time
+from datetime import date, time, timedelta
 from decimal import Decimal
+from fractions import Fraction
 from functools import partial
 from typing import Any
+from uuid import UUID
 
 import fastavro
 
 from streamgrad.errors import DataError
-from streamgrad.features.values import quantity_of
-from streamgrad.formats.avro_plan import column_name, parse_schema, resolve
+from streamgrad.features.quantities import quantity_of, read_text_quantity
+from streamgrad.formats.avro_schemas import column_name, parse_schema, resolve
+from streamgrad.formats.cells import TIME
+from streamgrad.formats.json_wrappers import without_wrapper
+from streamgrad.formats.logical_types import (
+    DECIMAL,
+    DURATION,
+    MAX_SCALE,
+    TIME_UNITS,
+    VARIABLE_DECIMAL,
+)
 
 _OWN_TYPES = {bool: "boolean", int: "long", float: "double", str: "string", bytes: "bytes"}
+_NO_FIT = object()
 
 
 class ValueEncoder:
@@ -36,51 +48,90 @@ class ValueEncoder:
             if type(schema) is list
             else [schema]
         )
+        if not any(map(partial(_kept_fields, value), branches)) and "map" not in map(
+            _kind, branches
+        ):
+            value = without_wrapper(value)
+        if isinstance(value, Decimal) and value.is_finite() and value.adjusted() < MAX_SCALE:
+            value = int(value) if value == int(value) else value
         for branch in sorted(branches, key=partial(_misfit, value)):
-            kind = branch["type"]
-            if kind == "record" and isinstance(value, Mapping):
-                return {f["name"]: self._fit_field(value, f, path) for f in branch["fields"]}
-            if kind == "map" and isinstance(value, Mapping):
-                return {
-                    str(key): self._fit(item, branch["values"], path) for key, item in value.items()
-                }
-            if kind == "array" and isinstance(value, list):
-                return [self._fit(item, branch["items"], path) for item in value]
-            with suppress(ValueError, TypeError, ArithmeticError):
-                return _fit_scalar(value, branch)
-        kinds = " or ".join(branch.get("logicalType", branch["type"]) for branch in branches)
+            if (fitted := self._fit_branch(value, branch, path)) is not _NO_FIT:
+                # Named, so that fastavro need not guess the branch again.
+                return (
+                    (branch.get("name", branch["type"]), fitted) if type(schema) is list else fitted
+                )
+        kinds = " or ".join(branch.get("meaning", branch["type"]) for branch in branches)
         shown = "missing" if value is None else repr(value)[:60]
         raise DataError(f'"{path}" is {shown}, but source.schema has {kinds} for it')
 
+    def _fit_branch(self, value: Any, branch: dict[str, Any], path: str) -> Any:
+        kind = branch["type"]
+        if kind == "record" and isinstance(value, Mapping):
+            return {f["name"]: self._fit_field(value, f, path) for f in branch["fields"]}
+        if kind == "map" and isinstance(value, Mapping):
+            return {
+                str(key): self._fit(item, branch["values"], path) for key, item in value.items()
+            }
+        if kind == "array" and isinstance(value, list):
+            return [self._fit(item, branch["items"], path) for item in value]
+        with suppress(ValueError, TypeError, ArithmeticError):
+            return _fit_scalar(value, branch)
+        return _NO_FIT
+
     def _fit_field(self, record: Mapping[str, Any], field: dict[str, Any], path: str) -> Any:
-        value = record.get(column_name(field), field.get("default"))
+        value = record.get(column_name(field), field["fallback"])
         return self._fit(value, field["type"], f"{path}.{column_name(field)}".lstrip("."))
+
+
+def _kind(branch: dict[str, Any]) -> str:
+    return str(branch["type"])
+
+
+def _kept_fields(value: Any, branch: dict[str, Any]) -> int:
+    if branch["type"] != "record" or not isinstance(value, Mapping):
+        return 0
+    return sum(column_name(field) in value for field in branch["fields"])
 
 
 def _misfit(value: Any, branch: dict[str, Any]) -> tuple[bool, bool, int]:
     """A value keeps its own type, and its fields, if it can; it becomes null last."""
-    kind, kept_fields = branch["type"], 0
-    if kind == "record" and isinstance(value, Mapping):
-        kept_fields = sum(column_name(field) in value for field in branch["fields"])
-    return kind == "null", kind != _OWN_TYPES.get(type(value)), -kept_fields
+    kind, own = branch["type"], _OWN_TYPES.get(type(value))
+    if own == "long" and abs(value) >= 2**63:
+        own = "string"  # a double would round it
+    return kind == "null", kind != own, -_kept_fields(value, branch)
 
 
 def _fit_scalar(value: Any, schema: dict[str, Any]) -> Any:
-    kind, logical = schema["type"], schema.get("logicalType", "")
+    kind, meaning = schema["type"], schema.get("meaning")
     if kind == "null" and (value is None or (type(value) is str and quantity_of(value) is None)):
         return None
     if value is None or isinstance(value, Mapping | list):
         raise TypeError
-    if logical == "decimal":
-        return Decimal(str(value))
-    if isinstance(value, datetime | date | time) or logical == "date" or "timestamp" in logical:
-        return _fit_time(value, kind, logical)
+    if isinstance(value, timedelta):
+        value = round(value.total_seconds() * 1e6) if meaning == DURATION else value.total_seconds()
+    if isinstance(value, date | time):
+        if kind != "string" and meaning not in TIME_UNITS:
+            raise TypeError
+        value = value.isoformat()
+    if meaning in (DECIMAL, VARIABLE_DECIMAL):
+        return _fit_decimal(Decimal(str(value)), schema)
+    if meaning == "uuid" and type(value) is not bytes:
+        return UUID(str(value)).bytes
+    if (
+        meaning in TIME_UNITS
+        and type(value) is str
+        and (found := read_text_quantity(value))[0] == TIME
+    ):
+        value = found[1] // unit if (unit := TIME_UNITS[meaning]) > 0 else found[1] * -unit
     if kind == "string":
         return str(value).lower() if type(value) is bool else str(value)
     if kind == "enum" and value in schema["symbols"]:
         return value
     if kind in ("bytes", "fixed"):
-        return value if type(value) is bytes else str(value).encode()
+        encoded = value if type(value) is bytes else str(value).encode()
+        if len(encoded) != schema.get("size", len(encoded)):
+            raise ValueError
+        return encoded
     number = quantity_of(value) if type(value) is str else value
     convert: Callable[[Any], Any] = {"boolean": bool, "int": int, "long": int}.get(kind, float)
     is_exact = kind in ("float", "double") or (
@@ -91,13 +142,14 @@ def _fit_scalar(value: Any, schema: dict[str, Any]) -> Any:
     return convert(number)
 
 
-def _fit_time(value: Any, kind: str, logical: str) -> Any:
-    if kind == "string":
-        return value.isoformat()
-    if not logical:
-        raise TypeError
-    if type(value) is str:
-        value = int(value) if value.isdigit() else datetime.fromisoformat(value.strip())
-    if isinstance(value, datetime):  # fastavro would read one without a zone as local time
-        return value.date() if logical == "date" else value.replace(tzinfo=value.tzinfo or UTC)
-    return value
+def _fit_decimal(number: Decimal, schema: dict[str, Any]) -> Any:
+    if abs(number.adjusted()) > MAX_SCALE:
+        raise ValueError
+    is_variable = schema["meaning"] == VARIABLE_DECIMAL
+    scale = -int(number.as_tuple().exponent) if is_variable else schema["places"]
+    scaled = Fraction(number) * Fraction(10) ** scale
+    if scaled.denominator != 1:
+        raise ValueError
+    size = schema.get("size") or scaled.numerator.bit_length() // 8 + 1
+    digits = scaled.numerator.to_bytes(size, signed=True)
+    return {"scale": scale, "value": digits} if is_variable else digits

@@ -5,12 +5,12 @@ from typing import Any
 
 from streamgrad.config import Config
 from streamgrad.errors import ConfigError, DataError
-from streamgrad.formats.avro_plan import column_name
+from streamgrad.formats.avro_schemas import column_name
 from streamgrad.formats.batches import Encoded, FileBatch
 from streamgrad.formats.cells import encode_json
 from streamgrad.formats.decoding import open_registry, source_wire
-from streamgrad.formats.files import as_values
 from streamgrad.formats.frames import BARE, JSON, Wire
+from streamgrad.formats.python_events import as_values
 from streamgrad.producers.avro_rows import RowEncoder
 from streamgrad.producers.avro_values import ValueEncoder
 

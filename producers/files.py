@@ -1,5 +1,6 @@
 """Publishes the rows of files as events."""
 
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -7,7 +8,8 @@ from streamgrad.config import Config
 from streamgrad.errors import DataError
 from streamgrad.features.spec import Spec
 from streamgrad.formats.batches import Encoded, FileBatch
-from streamgrad.formats.files import as_values, read_files
+from streamgrad.formats.files import across_files, read_files
+from streamgrad.formats.python_events import as_plain_values
 from streamgrad.kafka.cluster import Cluster
 from streamgrad.offline.events import Data, read_ahead
 from streamgrad.producers.encoding import EventEncoder
@@ -24,9 +26,9 @@ def publish_files(
     fields = set(spec.fields) - spec.optional_fields()
     needed = {*fields, *(field.split(".")[0] for field in fields), key}
     optional = set(columns or ()) - needed
-    batches = read_files(
-        data.paths, data.options, columns, optional=optional, verbatim=spec.worded_fields
-    )
+    wanted = replace(spec.wanted(), fields=columns, optional=optional, row_path=None)
+    wanted = across_files(wanted, spec.features.fields, data.paths, data.options)
+    batches = read_files(data.paths, data.options, wanted)
     cluster, publisher = Cluster(config.kafka_properties()), None
     try:
         for batch, payloads in read_ahead((batch, encoder.encode(batch)) for batch in batches):
@@ -52,7 +54,7 @@ def _keys(batch: FileBatch, field: str) -> list[bytes | None]:
     events = batch.events
     if not isinstance(events, Encoded) and field in events.column_names:
         events = events.select([field])
-    found = [_look_up(value, field) for value in as_values(events)]
+    found = [_look_up(value, field) for value in as_plain_values(events)]
     if all(value is None for value in found):
         raise DataError(f'{batch.place(0)} and those after it have no "{field}" to use as the key')
     return [None if value is None else str(value).encode() for value in found]

@@ -11,10 +11,11 @@ from streamgrad.config import Config
 from streamgrad.errors import ConfigError, DataError
 from streamgrad.formats.decoding import open_registry
 from streamgrad.formats.dumps import Dump, open_dump
+from streamgrad.formats.folders import expand_paths
 from streamgrad.formats.frames import ID_HEADER, frame_of, header_frame, is_registry_frame
 from streamgrad.formats.framing import UnusableSchema
 from streamgrad.formats.messages import NO_TIMESTAMP, Messages
-from streamgrad.formats.streams import expand_paths, open_stream
+from streamgrad.formats.streams import open_stream
 from streamgrad.kafka.cluster import Cluster
 from streamgrad.offline.events import OnProgress
 from streamgrad.producers.publisher import PACING_STEP_S, Publisher

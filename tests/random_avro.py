@@ -117,7 +117,8 @@ def expected_cells(tree, value, place=None):
     if isinstance(value, dict):
         return [c for k, v in value.items() for c in expected_cells(tree, v, tree.step(place, k))]
     if isinstance(value, list):
-        return [cell for item in value for cell in expected_cells(tree, item, place)]
+        items = ("" if item is None else item for item in value)  # a gap keeps its place
+        return [cell for item in items for cell in expected_cells(tree, item, place)]
     if value is None or place.field == NO_FIELD:
         return []
     if type(value) is date:

@@ -108,6 +108,9 @@ class SimulatedSource:
         self.due_assignment = None
         self._world, self._decoder, self._offsets = world, decoder, {}
 
+    def decode_for(self, spec):
+        pass
+
     def read_from(self, offsets):
         self._offsets = dict(offsets)
 

@@ -21,7 +21,7 @@ from streamgrad.formats.json_events import JsonDecoder
 from streamgrad.formats.paths import FieldTree
 from streamgrad.model.merge import CHANGE
 from streamgrad.model.rates import first_tuning
-from streamgrad.protocol import records, reducer_loop, snapshots
+from streamgrad.protocol import reducer_loop, snapshots
 from streamgrad.protocol.chunks import split
 from streamgrad.protocol.follower import ModelFollower
 from streamgrad.protocol.records import Costs, Guard, Partial, Partition, Progress, Span
@@ -417,8 +417,6 @@ def simulated(seed):
     with (
         mock.patch.multiple(snapshots, SNAPSHOTS_WORTH_OF_COMMITS=0.5, COMMITS_A_COPY=0.3),
         mock.patch.object(reducer_loop, "judged", world.judged),
-        # Only for speed: every reader decodes the same bytes.
-        mock.patch.object(records, "from_avro", functools.cache(records.from_avro)),
     ):
         yield world
 

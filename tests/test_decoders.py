@@ -134,9 +134,9 @@ def test_json_is_not_misread_for_how_earlier_events_spelled_their_members():
             assert decoded_cells(cells, 1) == expected_cells(tree, json.loads(second))
 
 
-def test_decoders_stay_in_bounds(tmp_path):
+def test_decoders_stay_in_bounds():
     """The tests above, on kernels that check every index."""
-    checked = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    checked = {"NUMBA_BOUNDSCHECK": "1"}
     command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "not stay_in_bounds"]
     done = subprocess.run(command, env=os.environ | checked, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

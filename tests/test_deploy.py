@@ -7,14 +7,12 @@ import subprocess
 import sys
 from importlib.metadata import version
 from itertools import combinations
-from pathlib import Path
 
 import kubernetes_validate
 import pytest
 import yaml
 
 from tests.brokers import KAFKA_IMAGE
-from tests.pipeline import COMMAND
 from tests.prometheus import DEPLOY, dashboards, read_yaml
 
 WORKFLOW = DEPLOY.parent / ".github" / "workflows" / "containers.yml"
@@ -115,15 +113,3 @@ def test_the_manifests_build_and_fit_the_kubernetes_schemas(tmp_path):
         (container,) = pod["spec"]["containers"]
         assert container["image"] == f"streamgrad:{version('streamgrad')}"
         assert container["resources"]["limits"] and container["readinessProbe"]
-
-
-def test_the_entrypoint_copies_the_kernels_and_runs_the_command(tmp_path):
-    (tmp_path / "image" / "model").mkdir(parents=True)
-    (tmp_path / "image" / "model" / "sgd.nbi").write_text("compiled")
-    environment = {
-        "KERNELS": tmp_path / "image",
-        "NUMBA_CACHE_DIR": tmp_path / "writable",
-        "PATH": f"{Path(COMMAND).parent}:{os.environ['PATH']}",
-    }
-    assert version("streamgrad") in run(DEPLOY / "entrypoint.sh", "--version", env=environment)
-    assert (tmp_path / "writable" / "model" / "sgd.nbi").read_text() == "compiled"

@@ -3,21 +3,23 @@
 import math
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from random import Random
 
 import numpy as np
 import pytest
 
+from streamgrad.features.categories import category_of
 from streamgrad.features.featurize import Featurizer
+from streamgrad.features.readings import usual_readings
 from streamgrad.features.scaling import read_scaling
 from streamgrad.features.spec import Spec
-from streamgrad.features.values import category_of
 from streamgrad.formats.cells import FLOAT, INTEGER, encode_json
-from streamgrad.formats.iso_times import NO_TIME, parse_time
 from streamgrad.formats.json_events import JsonDecoder
-from streamgrad.formats.numerals import NOT_PARSED, parse_number
-from streamgrad.formats.text import padded
+from streamgrad.formats.numerals import NOT_PARSED
+from streamgrad.formats.times import NO_TIME
 from tests.fuzz import targets as fuzzed
+from tests.fuzz.probes import number_of_text, time_of_text
 from tests.learning import Learned, log_loss, make_config
 
 WORDS = ["red", "green", "blue", "phone", "case", "pro", "mini", "max", "zoom", "fold"]
@@ -121,14 +123,13 @@ def test_numbers_are_read_exactly_as_python_reads_them():
     for _ in range(5000):
         number = random.uniform(-1, 1) * 10 ** random.randint(-25, 25)
         text = random.choice(["{}", "{:.3f}", "{:.10E}", "{:+.0f}", "{:.25f}"]).format(number)
-        data, length = padded(text)
-        kind, value = parse_number(data, 0, length)
+        kind, value = number_of_text(text.encode())
         assert kind in (INTEGER, FLOAT)
         assert (np.int64(value).view(np.float64) if kind == FLOAT else float(value)) == float(text)
     for _ in range(20_000):  # short ones take a path of their own
         fuzzed.number(0, bytes(random.choices(b"0123456789..-+e/:", k=random.randint(0, 10))))
     for text in ("-", ".", "1e", "1.2.3", "e5", "0x10", "1 2"):
-        assert parse_number(padded(text)[0], 0, len(text))[0] == NOT_PARSED
+        assert number_of_text(text.encode())[0] == NOT_PARSED
 
 
 def test_long_numbers_next_to_a_tie_are_rounded_as_python_rounds_them():
@@ -137,7 +138,7 @@ def test_long_numbers_next_to_a_tie_are_rounded_as_python_rounds_them():
         low = random.uniform(0.001, 1) * 10 ** random.randint(0, 17)
         tie = (Decimal(low) + Decimal(math.nextafter(low, math.inf))) / 2
         text = f"{Decimal(f'{tie:.{random.randint(16, 19)}g}'):f}"
-        kind, value = parse_number(padded(text)[0], 0, len(text))
+        kind, value = number_of_text(text.encode())
         assert (np.int64(value).view(np.float64) if kind == FLOAT else float(value)) == float(text)
 
 
@@ -166,11 +167,10 @@ def test_a_text_has_the_features_of_its_words_wherever_they_lie():
 
 
 def test_words_for_absence_and_truth_are_known_in_any_case():
-    assert [category_of(word) for word in ("NA", "n/a", "NaN", "null", "None", " na ")] == [
-        None
-    ] * 6
-    assert (category_of("True"), category_of("FALSE")) == (category_of(1), category_of(0))
-    assert None not in map(category_of, ("nab", "nul", "nones", "na      x"))
+    category = partial(category_of, usual_readings(1), 0)
+    assert set(map(category, ("NA", "n/a", "NaN", "null", "None", " na "))) == {None}
+    assert (category("True"), category("FALSE")) == (category(1), category(0))
+    assert None not in map(category, ("nab", "nul", "nones", "na      x"))
 
 
 def test_times_are_read_as_python_reads_them():
@@ -181,6 +181,6 @@ def test_times_are_read_as_python_reads_them():
         text = moment.replace(tzinfo=None).isoformat(random.choice("T "), precision)
         text += random.choice(["Z", "+00:00", "-0330", "+11"])
         expected = (datetime.fromisoformat(text) - epoch) // timedelta(microseconds=1)
-        assert parse_time(padded(text)[0], 0, len(text)) == expected
+        assert time_of_text(text.encode()) == expected
     for text in ("2023-02-29", "2024-13-01", "2024-01-01T", "2024-01-01T10:00x", "20x4-01-01"):
-        assert parse_time(padded(text)[0], 0, len(text)) == NO_TIME
+        assert time_of_text(text.encode()) == NO_TIME

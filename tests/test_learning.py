@@ -103,8 +103,8 @@ def test_many_near_constant_features_do_not_make_many_workers_diverge():
 
 
 def test_small_gains_add_up_and_large_ones_average():
-    assert merge_parts(1e-4, 1e-4) == pytest.approx((1, 1), abs=1e-3)
-    assert merge_parts(100.0, 300.0) == pytest.approx((0.25, 0.75))
+    assert merge_parts.py_func(1e-4, 1e-4) == pytest.approx((1, 1), abs=1e-3)
+    assert merge_parts.py_func(100.0, 300.0) == pytest.approx((0.25, 0.75))
 
 
 def test_weights_correct_for_down_sampled_negatives():

@@ -14,6 +14,8 @@ from rich.console import Console
 
 from streamgrad.cli.output import status_text
 from streamgrad.cli.watch import status_screen
+from streamgrad.features.layout import Layout
+from streamgrad.features.presence import count_missing, no_presence, note_events
 from streamgrad.features.spec import Spec
 from streamgrad.formats.cells import encode_json
 from streamgrad.formats.json_events import JsonDecoder
@@ -23,7 +25,6 @@ from streamgrad.kafka.logs import KafkaLog
 from streamgrad.monitoring.costs import Sums
 from streamgrad.monitoring.lag import Bounds, Waits
 from streamgrad.monitoring.metrics import model_metrics
-from streamgrad.monitoring.missing import count_missing
 from streamgrad.monitoring.monitor import STUCK_AFTER_S, Monitor
 from streamgrad.monitoring.quality import calibration_error
 from streamgrad.monitoring.status import status_of
@@ -171,7 +172,8 @@ def test_missing_values_are_counted_as_the_learner_sees_them():
         {"price": None, "tags": "", "shop": 0},
     ]
     cells = JsonDecoder(FieldTree(spec.fields)).decode([*encode_json(events), b"{", None])
-    decoded, missing = count_missing(spec, cells)
+    note_events(Layout(spec).tables, cells, np.arange(5), presence := no_presence(len(spec.fields)))
+    decoded, missing = count_missing(presence)
     assert decoded == 3
     assert dict(zip(spec.fields, missing, strict=True)) == {
         "price": 2,

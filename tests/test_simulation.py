@@ -14,7 +14,7 @@ from streamgrad.protocol.reducer_loop import ReducerLoop
 from streamgrad.protocol.serving import ServedModel
 from streamgrad.protocol.work import Work
 from streamgrad.protocol.worker_loop import WorkerLoop
-from tests.simulated_kafka import TOPIC, Stored
+from tests.simulated_kafka import TOPIC, SimulatedLog, Stored
 from tests.simulation import FAULTS, WorkerActor, simulate, simulated
 
 SEEDS = 250
@@ -78,6 +78,24 @@ def wait_without_a_reducer(seed):
 def test_with_no_reducer_workers_send_one_partial_and_wait():
     for seed in range(5):
         wait_without_a_reducer(seed)
+
+
+def start_before_a_trim(seed):
+    """A reader finds the log empty, and looks again only once its beginning is gone."""
+    with simulated(seed) as world:
+        world.is_rough, reader = False, ModelFollower(SimulatedLog(world, "model"))
+        reader.catch_up()
+        while not world.logs["model"].start:
+            world.publish(0, "good")
+            world.run_calm()
+        reader.catch_up()
+        assert reader.state, "the reader has no model"
+        world.auditor.check(reader.state, -1)
+
+
+def test_a_reader_that_a_trim_has_passed_finds_the_model():
+    for seed in range(5):
+        start_before_a_trim(seed)
 
 
 # Each takes one rule out of the product's source: (function, its text, what replaces that).
@@ -157,5 +175,6 @@ def test_some_seed_fails_without_the_rule(rule, monkeypatch):
     with pytest.raises((AssertionError, ModelError, EOFError, ValueError, IndexError)):
         contest_a_partition(0)
         wait_without_a_reducer(0)
+        start_before_a_trim(0)
         for seed in range(4 * SEEDS):
             simulate(seed)

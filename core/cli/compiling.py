@@ -53,11 +53,8 @@ def _take_topic_paths() -> None:
     from streamgrad.api import Model
     from streamgrad.config import parse_config
     from streamgrad.consumers.events import source_decoder
-    from streamgrad.features.featurize import Featurizer
     from streamgrad.formats.batches import FileBatch
-    from streamgrad.model.scorer import Scorer
     from streamgrad.model.state import ModelState
-    from streamgrad.monitoring.missing import count_missing
     from streamgrad.offline.rounds import Rounds
     from streamgrad.producers.encoding import EventEncoder
     from streamgrad.producers.shipping import Shipping, shipping_config
@@ -73,10 +70,7 @@ def _take_topic_paths() -> None:
             rounds.learn(cells)
         model = ModelState.from_snapshot(*rounds.finish().snapshot())
         Model(model).predict(table.to_pylist())
-        scorer = Scorer(Featurizer(model.spec))
-        scorer.use(model)
-        scorer.one(b"{}")
-        count_missing(model.spec, cells)
+        Model(model).predict_one(table.to_pylist()[0])
 
 
 COMMANDS = (compile_command,)

@@ -38,10 +38,12 @@ def _inferred_config(
 ) -> Config:
     """The one that `init` would print."""
     from streamgrad.config import Config
-    from streamgrad.formats.files import sample_events
     from streamgrad.offline.infer import infer_config
+    from streamgrad.offline.sampling import sample_events
 
-    found = infer_config(sample_events(data, files), label, filter_, id_)
+    found = infer_config(
+        sample_events(data, files, label, filter_), label, filter_, id_, files.date_order
+    )
     for note in found.feature_notes:
         click.echo(table([[note]]), err=True)
     return Config(files=files, label=found.label, features=found.features, model=found.model)

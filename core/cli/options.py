@@ -113,8 +113,9 @@ def metrics_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def refuse_to_overwrite(inputs: Iterable[str], *outputs: str | None) -> None:
-    """An input may be a glob."""
-    paths = (path for name in inputs for path in (name, *glob.glob(name, recursive=True)))
+    """An input may be a glob or a folder."""
+    named = [path for name in inputs for path in (name, *glob.glob(name, recursive=True))]
+    paths = [*named, *(str(file) for name in named for file in Path(name).rglob("*"))]
     uses = {Path(path).resolve(): "an input" for path in paths if Path(path).is_file()}
     for output in filter(None, outputs):
         path = Path(output).resolve()

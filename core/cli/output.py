@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from streamgrad.errors import listed
+
 if TYPE_CHECKING:
     from streamgrad.compiled import Array
 
@@ -46,7 +48,20 @@ def status_text(status: dict[str, Any]) -> str:
             ("  all events", number(status["progressive_loss"])),
             ("  a constant's", number(status["baseline_loss"])),
         ]
-    return f"{table(rows)}\n{status['advice']}\n{held_text(status)}".rstrip()
+    return "\n".join(
+        filter(None, [table(rows), status["advice"], *_notes(status), held_text(status)])
+    )
+
+
+def _notes(status: dict[str, Any]) -> Iterator[str]:
+    if status["rejected"] > status["learned"] > 0:
+        yield "Most events were rejected, so the model knows only the rest."
+    for key, meaning in (
+        ("vanished_fields", "The latest events lack what nearly all before had"),
+        ("empty_fields", "Seldom or never has a value"),
+    ):
+        if fields := status.get(key):
+            yield table([[f"{meaning}: {listed(fields)}."]])
 
 
 def held_text(status: dict[str, Any]) -> str:

@@ -97,11 +97,11 @@ def init(
 
         source, events, inline = sample_topics(name, kafka, source)
     else:
-        from streamgrad.formats.files import sample_events
+        from streamgrad.offline.sampling import sample_events
 
-        events = sample_events(data, files)
+        events = sample_events(data, files, label, filter_)
         inline = infer_schema(events, name) if format_ == "avro" else None
-    inferred = infer_config(events, label, filter_, id_)
+    inferred = infer_config(events, label, filter_, id_, files.date_order)
     text = config_text(inferred, name=name, kafka=kafka, source=source, schema=inline, files=files)
     click.echo(text.rstrip())
 

@@ -48,6 +48,10 @@ class Config(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.label.field in self.features.fields:
             raise ValueError(f'the label "{self.label.field}" is also listed under [features]')
+        fields = (*self.features.fields, *self.label.fields)
+        for name in sorted(set(self.features.missing) - set(fields)):
+            hint = near_match(name, fields)
+            raise ValueError(f'features.missing names "{name}", which nothing reads{hint}')
         if self.model.loss == "squared" and self.label.positive != ():
             raise ValueError('label.positive needs model.loss = "logistic"')
         if self.model.loss == "squared" and self.label.negatives_kept != 1:

@@ -107,10 +107,21 @@ class Label(Section, frozen=True, kw_only=True):
         return None if self.positive_if is None else parse_comparison(self.field, self.positive_if)
 
     @property
+    def fields(self) -> Names:
+        """Every field that this table reads, once each."""
+        named = [self.field, self.weight, self.id, *(test.field for test in self.conditions)]
+        return tuple(name for name in dict.fromkeys(named) if name is not None)
+
+    @property
+    def row_path(self) -> str | None:
+        """Where the row is, if the label lies in one of Debezium's change events."""
+        paths = ("after", "payload.after")
+        return next((path for path in paths if self.field.startswith(f"{path}.")), None)
+
+    @property
     def change_field(self) -> str | None:
-        """Where Debezium says what kind of change an event is, if the label lies in one."""
-        outside, after, _ = self.field.partition("after.")
-        return f"{outside}op" if after and outside in ("", "payload.") else None
+        """Where Debezium says what kind of change an event is."""
+        return self.row_path and self.row_path.replace("after", "op")
 
     @property
     def conditions(self) -> tuple[Condition, ...]:

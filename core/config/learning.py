@@ -3,7 +3,7 @@
 import json
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from streamgrad.config.section import (
     Names,
@@ -11,8 +11,12 @@ from streamgrad.config.section import (
     Positive,
     Section,
 )
+from streamgrad.errors import near_match
 
 MAX_FIELDS = 10_000
+
+Markers = Annotated[tuple[str | int | float, ...], Meta(max_length=100)]
+TimeFormat = Literal["dmy", "mdy", "s", "ms", "us", "ns", "days", "spreadsheet"]
 
 
 class Features(Section, frozen=True, kw_only=True):
@@ -24,6 +28,10 @@ class Features(Section, frozen=True, kw_only=True):
     crosses: tuple[Annotated[Names, Meta(min_length=2, max_length=4)], ...] = ()
     overlaps: tuple[tuple[str, str], ...] = ()
     ngrams: Annotated[int, Meta(ge=1, le=4)] = 1
+    loose: Names = ()  # categories whose spelling does not matter
+    truth_values: Names = ()  # categories in which t, yes and the like mean true
+    missing: dict[str, Markers] = field(default_factory=dict)  # by field
+    time_format: dict[str, TimeFormat] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for kind in ("numeric", "linear", "categorical", "text", "time", "crosses", "overlaps"):
@@ -37,6 +45,11 @@ class Features(Section, frozen=True, kw_only=True):
             raise ValueError("no field is listed; name at least one")
         if len(self.fields) + len(self.crosses) + len(self.overlaps) > MAX_FIELDS:
             raise ValueError(f"more than {MAX_FIELDS:,} fields and crosses are listed")
+        for key in ("loose", "truth_values", "time_format"):
+            among, kind = (self.time, "time") if key == "time_format" else (self.fields, "a field")
+            for name in sorted(set(getattr(self, key)) - set(among)):
+                hint = near_match(name, among)
+                raise ValueError(f'{key} names "{name}", which is not listed as {kind}{hint}')
 
     @property
     def fields(self) -> Names:

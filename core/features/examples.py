@@ -10,16 +10,15 @@ from streamgrad.compiled import Array, inlined, kernel
 from streamgrad.config import Label
 from streamgrad.config.conditions import Condition
 from streamgrad.errors import ConfigError
-from streamgrad.features.values import (
-    MISSING,
+from streamgrad.features.categories import as_printed, category_of, read_rare_category
+from streamgrad.features.quantities import (
     as_number,
     as_seconds,
-    category_of,
-    read_category,
-    read_quantity,
+    read_rare_quantity,
     read_text_quantity,
 )
-from streamgrad.formats.cells import CELL, INTEGER, TEXT, TIME, Cells, put_cell
+from streamgrad.features.readings import Readings
+from streamgrad.formats.cells import CELL, FLOAT, INTEGER, MISSING, TEXT, TIME, Cells, put_cell
 from streamgrad.formats.reasons import OK, SKIPPED
 
 log = logging.getLogger(__name__)
@@ -37,6 +36,7 @@ _TEST = np.dtype(
 
 
 class _Tests(NamedTuple):
+    readings: Readings
     rows: Array
     first_rows: Array  # by field
     negated: int  # the conditions that hold where no test does
@@ -46,7 +46,9 @@ class _Tests(NamedTuple):
 
 
 class Examples:
-    def __init__(self, label: Label, fields: Sequence[str]) -> None:
+    def __init__(
+        self, label: Label, fields: Sequence[str], readings: Readings, warns: bool = True
+    ) -> None:
         conditions = {1 << number: test for number, test in enumerate(label.conditions)}
         required = sum(conditions)
         if rule := label.rule:
@@ -54,10 +56,11 @@ class Examples:
         rows = [
             (fields.index(condition.field), bit, *test)
             for bit, condition in conditions.items()
-            for test in _tests_of(condition)
+            for test in _tests_of(condition, readings, fields.index(condition.field))
         ]
         table = np.array(sorted(rows), _TEST)
         self._tests = _Tests(
+            readings=readings,
             rows=table,
             first_rows=np.searchsorted(table["field"], np.arange(len(fields) + 1)),
             negated=sum(bit for bit, condition in conditions.items() if _is_negated(condition)),
@@ -66,7 +69,7 @@ class Examples:
             labels_absence=rule is not None and rule.values == (None,),
         )
         self._filter = label.filter
-        self._events_without_example: int | None = 0 if label.filter else None
+        self._events_without_example: int | None = 0 if label.filter and warns else None
         self._last: tuple[Cells, Cells] | None = None
 
     def select(self, cells: Cells) -> Cells:
@@ -97,7 +100,9 @@ def _is_negated(condition: Condition) -> bool:
     return (condition.operator == "not in") != (condition.values == (None,))
 
 
-def _tests_of(condition: Condition) -> Iterator[tuple[int, int, int, float]]:
+def _tests_of(
+    condition: Condition, readings: Readings, field: int
+) -> Iterator[tuple[int, int, int, float]]:
     for value in condition.values:
         if condition.is_order or isinstance(value, float):
             kind, _, number = read_text_quantity(str(value))
@@ -109,8 +114,11 @@ def _tests_of(condition: Condition) -> Iterator[tuple[int, int, int, float]]:
             yield _ASKS.get(condition.operator, _EQUAL), kind, 0, number
         elif value is None:
             yield _IS_PRESENT, 0, 0, 0.0
-        elif (category := category_of(value)) is None:
-            raise ConfigError(f'[label]: "{value}" counts as missing; compare with null')
+        elif (category := category_of(readings, field, value)) is None:
+            raise ConfigError(
+                f'[label]: "{value}" counts as missing; compare with null, '
+                f'or list the words that "{condition.field}" has for that under [features.missing]'
+            )
         else:
             yield _IS_CATEGORY, 0, category, 0.0
 
@@ -118,8 +126,9 @@ def _tests_of(condition: Condition) -> Iterator[tuple[int, int, int, float]]:
 @inlined
 def _run_tests(tests: _Tests, data: Array, cell: Any) -> tuple[int, int]:
     """The conditions that the cell meets, and those for which it has a value of the right kind."""
-    present, category = read_category(data, cell["kind"], cell["value"], cell["length"])
-    kind, value = read_quantity(data, cell["kind"], cell["value"], cell["length"])
+    present, category = read_rare_category(tests.readings, data, cell)
+    kind, value = read_rare_quantity(tests.readings, data, cell)
+    rule = tests.readings.rules[cell["field"]]
     met = readable = 0
     for row in range(tests.first_rows[cell["field"]], tests.first_rows[cell["field"] + 1]):
         test = tests.rows[row]
@@ -127,11 +136,14 @@ def _run_tests(tests: _Tests, data: Array, cell: Any) -> tuple[int, int]:
             can_tell = present
             holds = test["asks"] == _IS_PRESENT or category == test["category"]
         else:
-            number = as_number(kind, value)
-            if test["kind"] == TIME and kind != TIME and abs(number) < 1e30:
-                number = float(as_seconds(kind, value))
+            number, can_tell = as_number(kind, value), kind != MISSING and kind != TEXT
+            if test["kind"] == TIME and kind != TIME and can_tell:
+                fault, seconds = as_seconds(rule, kind, value)
+                number, can_tell = float(seconds), fault == OK
+            elif kind == FLOAT and number != test["number"] and not rule["as_stored"]:
+                number = as_printed(number)
             order = _LESS if number < test["number"] else _EQUAL << (number > test["number"])
-            can_tell, holds = kind != MISSING and kind != TEXT, order & test["asks"] != 0
+            holds = order & test["asks"] != 0
         readable |= test["bit"] if can_tell else 0
         met |= test["bit"] if can_tell and holds else 0
     return met, readable

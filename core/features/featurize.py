@@ -12,7 +12,8 @@ from streamgrad.features.rows import SPARE_FEATURES, Rows
 from streamgrad.features.spec import Spec
 from streamgrad.formats import reasons
 from streamgrad.formats.cells import Cells
-from streamgrad.formats.paths import FieldTree
+from streamgrad.formats.forms import other_message_form
+from streamgrad.formats.json_names import explain_names, paths_of_event
 
 
 class Featurizer:
@@ -21,8 +22,8 @@ class Featurizer:
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
         self.layout = Layout(spec)
-        self.tree = FieldTree(spec.fields)
-        self._examples = Examples(spec.label, spec.fields)
+        self.tree = spec.tree()
+        self._examples = Examples(spec.label, spec.fields, self.layout.tables.readings)
         self._scratch = self.layout.new_scratch()
         self._numbers = len(spec.numbers)
         # Features of bounded count are appended before the room is checked, and kernels read ahead.
@@ -57,5 +58,13 @@ class Featurizer:
             start += len(rows.status)
             yield rows
 
-    def explain_status(self, rows: Rows, event: int) -> str:
-        return reasons.reason_text(rows.status[event], self.tree.fields[rows.culprits[event]])
+    def explain_status(self, rows: Rows, event: int, payload: bytes | None = None) -> str:
+        return self.explain(rows.status[event], rows.culprits[event], payload)
+
+    def explain(self, status: int, field: int, payload: bytes | None) -> str:
+        """Why an event is unusable. Its payload, if known, lets the message say more."""
+        if payload and status in (reasons.NO_FEATURES, reasons.MISSPELT):
+            return explain_names(self.tree, paths_of_event(payload))
+        if payload and status == reasons.BAD_JSON and (form := other_message_form(payload)):
+            return f"the event is {form}"
+        return reasons.reason_text(status, self.tree.fields[field])

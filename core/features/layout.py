@@ -12,9 +12,10 @@ import numpy as np
 from streamgrad.compiled import Array
 from streamgrad.config import LabelValue
 from streamgrad.errors import ConfigError
+from streamgrad.features.categories import category_of
 from streamgrad.features.numbers import KNOTS, LINEAR_REACH
+from streamgrad.features.readings import Readings
 from streamgrad.features.spec import Spec
-from streamgrad.features.values import category_of
 from streamgrad.features.words import character_table
 from streamgrad.formats.reasons import MAX_FEATURES
 from streamgrad.formats.text import hash_text
@@ -41,6 +42,7 @@ TOKEN = np.dtype([("hash", "i8"), ("value", "f8"), ("next", "i8")])
 
 
 class Tables(NamedTuple):
+    readings: Readings
     fields: Array
     numbers: Array
     crosses: Array
@@ -93,18 +95,20 @@ class Layout:
         numbers = [self._number_row(row, name) for row, name in enumerate(spec.numbers)]
         fields = self._field_table()
         reads_words = bool((fields["roles"] & WORDS).any())
+        readings, label = spec.readings(), self._fields[spec.label.field]
         self.tables = Tables(
+            readings=readings,
             fields=fields,
             numbers=np.array(numbers, NUMBER_ROW),
             crosses=np.array(crosses, COMBINATION),
             overlaps=np.array(overlaps, COMBINATION),
-            positives=_label_hashes(spec.label.positive),
-            negatives=_label_hashes(spec.label.negative),
+            positives=_label_hashes(readings, label, spec.label.positive),
+            negatives=_label_hashes(readings, label, spec.label.negative),
             characters=character_table() if reads_words else np.zeros(0, np.int32),
             first_hashed=self.first_hashed,
             bits=spec.bits,
             ngrams=features.ngrams,
-            label_field=self._fields[spec.label.field],
+            label_field=label,
             linear_count=len(features.linear),
             linear_reach=LINEAR_REACH if spec.scaling else math.inf,
             logistic=spec.loss == "logistic",
@@ -178,9 +182,14 @@ class Layout:
         return table
 
 
-def _label_hashes(values: LabelValue | tuple[LabelValue, ...]) -> Array:
+def _label_hashes(
+    readings: Readings, field: int, values: LabelValue | tuple[LabelValue, ...]
+) -> Array:
     named = values if isinstance(values, tuple) else (values,)
-    hashes = [category_of(value) for value in named]
+    hashes = [category_of(readings, field, value) for value in named]
     if None in hashes:
-        raise ConfigError(f'[label] names "{named[hashes.index(None)]}", which counts as missing')
+        raise ConfigError(
+            f'[label] names "{named[hashes.index(None)]}", which counts as missing; '
+            "list the label's own words for that, or none, under [features.missing]"
+        )
     return np.array(hashes, np.int64)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
@@ -14,8 +13,9 @@ import numpy as np
 from streamgrad.compiled import Array
 from streamgrad.features.featurize import Featurizer
 from streamgrad.features.layout import TIME_PARTS
+from streamgrad.features.quantities import seconds_of
 from streamgrad.features.rows import Rows
-from streamgrad.features.values import quantity_in_seconds
+from streamgrad.features.words import word_spans
 from streamgrad.formats.cells import FLOAT, TEXT, TIME, Cells
 
 if TYPE_CHECKING:
@@ -103,7 +103,8 @@ class Namer:
             elif role in ("number", "numeric", "linear"):
                 yield cell, name
             elif role in _TIME_FORMATS:
-                moment = _moment(quantity_in_seconds(data, cell) * 10**6)
+                readings = self._featurizer.layout.tables.readings
+                moment = _moment(seconds_of(readings, data, np.array([cell])) * 10**6)
                 yield cell, f"{name}.{role}={moment:{_TIME_FORMATS[role]}}"
             else:
                 yield cell, f"{name}={_spelled(data, cell)}"
@@ -122,10 +123,10 @@ def _phrases(data: Array, cell: Any, ngrams: int) -> Iterator[tuple[int, ...]]:
     """Cells for a text's words, then its n-grams, so that a word is named before a phrase is."""
     start, key, length, field, kind = cell.item()
     text = data[start : start + length].tobytes()
-    words = list(re.finditer(rb"[0-9A-Za-z\x80-\xff]+", text))
+    words = word_spans(text)
     for size in range(ngrams):
-        for first, last in zip(words, words[size:], strict=False):
-            yield start + first.start(), key, last.end() - first.start(), field, kind
+        for (first, _), (_, stop) in zip(words, words[size:], strict=False):
+            yield start + first, key, stop - first, field, kind
 
 
 def _moment(micros: int) -> datetime:
@@ -142,5 +143,11 @@ def _spelled(data: Array, cell: Any) -> str:
         return text[:_MAX_VALUE_CHARACTERS]
     if kind == FLOAT:
         number = float(np.int64(value).view(np.float64))
-        return str(int(number) if math.isfinite(number) and number.is_integer() else number)
+        if math.isfinite(number) and number.is_integer():
+            return str(int(number))
+        return str(
+            np.float32(number)
+            if abs(number) < 1e38 and float(np.float32(number)) == number
+            else number
+        )
     return _moment(int(value)).isoformat() if kind == TIME else str(value)

@@ -3,9 +3,10 @@
 import numpy as np
 
 from streamgrad.compiled import Array, inlined, kernel
+from streamgrad.features.categories import read_rare_category
 from streamgrad.features.examples import Examples
+from streamgrad.features.readings import Readings
 from streamgrad.features.spec import Spec
-from streamgrad.features.values import read_category
 from streamgrad.formats.cells import Cells
 from streamgrad.formats.reasons import OK, SKIPPED
 
@@ -21,7 +22,8 @@ class Repeats:
     def __init__(self, spec: Spec, partitions: int = 1) -> None:
         self._window = spec.label.id_window
         self._field = spec.fields.index(spec.label.id)
-        self._examples = Examples(spec.label, spec.fields)
+        self._readings = spec.readings()
+        self._examples = Examples(spec.label, spec.fields, self._readings, warns=False)
         slots = 1 << (3 * self._window // 2).bit_length()
         self._tables = np.zeros((partitions, 2, slots, 2), np.int64)
         self._events = 0
@@ -30,7 +32,16 @@ class Repeats:
         """Each partition's offsets must rise from call to call."""
         marked = cells._replace(status=cells.status.copy())
         eligible = self._examples.select(cells).status
-        _skip(self._tables, self._window, self._field, eligible, marked, owners, offsets)
+        _skip(
+            self._readings,
+            self._tables,
+            self._window,
+            self._field,
+            eligible,
+            marked,
+            owners,
+            offsets,
+        )
         return marked
 
     def skip_next(self, cells: Cells) -> Cells:
@@ -51,6 +62,7 @@ def _slot(table: Array, name: int, stretch_start: int) -> int:
 
 @kernel
 def _skip(
+    readings: Readings,
     tables: Array,
     window: int,
     field: int,
@@ -64,9 +76,7 @@ def _skip(
         for at in range(cells.bounds[event], cells.bounds[event + 1]):
             cell = cells.cells[at]
             if cell["field"] == field and not present:
-                present, name = read_category(
-                    cells.data, cell["kind"], cell["value"], cell["length"]
-                )
+                present, name = read_rare_category(readings, cells.data, cell)
         if not present or eligible[event] != OK:
             continue
         stretch = offset // window

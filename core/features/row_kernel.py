@@ -12,6 +12,12 @@ from streamgrad.compiled import (
     signed,
     unsigned,
 )
+from streamgrad.features.categories import (
+    is_marker,
+    read_category,
+    read_plain_text,
+    read_rare_category,
+)
 from streamgrad.features.combinations import put_crosses, put_overlaps
 from streamgrad.features.layout import (
     CATEGORY,
@@ -25,6 +31,13 @@ from streamgrad.features.layout import (
     Tables,
 )
 from streamgrad.features.numbers import knot_position, signed_octaves, squash
+from streamgrad.features.quantities import (
+    as_number,
+    as_seconds,
+    read_quantity,
+    read_rare_quantity,
+    read_truth,
+)
 from streamgrad.features.rows import (
     COUNT,
     END_OF_LIST,
@@ -35,26 +48,17 @@ from streamgrad.features.rows import (
     put_token,
 )
 from streamgrad.features.scaling import CENTRE, SPREAD
-from streamgrad.features.values import (
-    MISSING,
-    as_number,
-    as_seconds,
-    is_just_text,
-    means_missing,
-    read_category,
-    read_quantity,
-    read_truth,
-)
 from streamgrad.features.words import distinct_words
 from streamgrad.formats import reasons
-from streamgrad.formats.cells import FLOAT, INTEGER, TEXT, Cells
+from streamgrad.formats.cells import FLOAT, INTEGER, MISSING, TEXT, Cells
 from streamgrad.formats.reasons import MAX_FEATURES, OK
-from streamgrad.formats.text import hash_bytes, mix
+from streamgrad.formats.text import mix
 
 ROOM = MAX_FEATURES + 30_000  # features in the rows of one call
 _WORD_SCALE = 20.0  # past 54 words, each counts less
 _MAX_WEIGHT = 1e9
-_MAX_SECONDS = 1e30
+_GAP = math.inf
+_LONGEST_MARKER = 40  # bytes; longer text is not looked up among the words for missing values
 # Added to a field's seed, so that its roles do not share weights.
 _AS_WORD, _AS_CLOCK, _AS_NUMBER = 1 << 40, 2 << 40, 3 << 40
 
@@ -64,12 +68,10 @@ def _put_words(
     tables: Tables, scratch: Scratch, data: Array, cell: Any, rows: Rows, count: int, tokens: int
 ) -> tuple[int, int]:
     field, start, found = tables.fields[cell["field"]], cell["value"], 1
-    if cell["kind"] < TEXT:
-        present, scratch.words[0] = read_category(data, cell["kind"], start, cell["length"])
+    if cell["kind"] < TEXT or cell["length"] <= _LONGEST_MARKER:
+        present, scratch.words[0] = read_rare_category(tables.readings, data, cell)
         found = signed(present)
-    elif means_missing(data, start, cell["length"]):
-        found = 0
-    else:
+    if found and cell["kind"] >= TEXT:
         end, room = start + cell["length"], (scratch.hashes, scratch.seen, scratch.words)
         found = distinct_words(data, start, end, tables.characters, tables.ngrams, *room)
     if found < 0 or count + found > ROOM or tokens + found > MAX_FEATURES:
@@ -111,18 +113,18 @@ def _is_among(category: int, categories: Array) -> bool:
 def _read_label(
     tables: Tables, scaling: Array, data: Array, cell: Any, rows: Rows, row: int
 ) -> int:
-    kind, value, length = cell["kind"], cell["value"], cell["length"]
     if not tables.logistic:
-        kind, value = read_quantity(data, kind, value, length)
+        kind, value = read_rare_quantity(tables.readings, data, cell)
         if kind != TEXT and kind != MISSING:
             rows.labels[row] = rows.numbers[row, -1] = as_number(kind, value)
         return reasons.NOT_A_NUMBER if kind == TEXT else OK
-    present, category = read_category(data, kind, value, length)
+    if not len(tables.positives):
+        rows.labels[row] = truth = read_truth(tables.readings, data, cell)
+        return reasons.BAD_LABEL if truth < 0 else OK
+    present, category = read_rare_category(tables.readings, data, cell)
     if not present:
         return OK
-    if not len(tables.positives):
-        truth = read_truth(data, kind, value, length)
-    elif _is_among(category, tables.positives):
+    if _is_among(category, tables.positives):
         truth = 1.0
     elif len(tables.negatives):
         truth = 0.0 if _is_among(category, tables.negatives) else -1.0
@@ -186,13 +188,15 @@ def _put_plain_categories(
 ) -> tuple[int, int, int]:
     """Take cells for as long as each is text that is just a category."""
     stop = min(stop, at + ROOM + 1 - count, at + MAX_FEATURES + 1 - tokens)
+    rules = tables.readings.rules
     while at < stop:
         cell = cells.cells[unsigned(at)]
-        field, start, length = tables.fields[unsigned(cell["field"])], cell["value"], cell["length"]
-        is_plain = field["roles"] == CATEGORY and cell["kind"] == TEXT and not cell["key"]
-        if not (is_plain and is_just_text(cells.data, start, length)):
+        field, rule = tables.fields[unsigned(cell["field"])], rules[unsigned(cell["field"])]
+        if not (field["roles"] == CATEGORY and cell["kind"] == TEXT and not cell["key"]):
             break
-        name = hash_bytes(cells.data, start, length)
+        is_plain, name = read_plain_text(rule, cells.data, cell["value"], signed(cell["length"]))
+        if not is_plain or is_marker(tables.readings, rule, name):
+            break
         count, tokens = _put_category(tables, scratch, field, name, rows, count, tokens)
         at += 1
     return at, count, tokens
@@ -207,7 +211,7 @@ def _take_plain_numbers(tables: Tables, cells: Cells, at: int, stop: int, number
         column = unsigned(field["number"])
         if field["roles"] != NUMBER or cell["key"] or not math.isnan(numbers[column]):
             break
-        kind, value = read_quantity(cells.data, cell["kind"], cell["value"], cell["length"])
+        kind, value = read_quantity(tables.readings, cells.data, cell)
         if kind != INTEGER and kind != FLOAT:
             break
         numbers[column] = as_number(kind, value)
@@ -230,7 +234,7 @@ def _featurize_event(
     data, count, tokens = cells.data, rows.bounds[row], 0
     most = min(count + MAX_FEATURES, ROOM)
     count = put_feature(rows, count, 0, 1.0, 0)
-    at, stop = cells.bounds[event], cells.bounds[event + 1]
+    at, stop, has_gaps = cells.bounds[event], cells.bounds[event + 1], False
     while True:
         # Most cells are plain, and loops of their own keep their variables in registers.
         before, at = at, _take_plain_numbers(tables, cells, at, stop, rows.numbers[row])
@@ -243,15 +247,15 @@ def _featurize_event(
             continue
         cell, at = cells.cells[unsigned(at)], at + 1
         field = tables.fields[unsigned(cell["field"])]
-        roles, kind, value, length = field["roles"], cell["kind"], cell["value"], cell["length"]
+        roles, rule = field["roles"], tables.readings.rules[unsigned(cell["field"])]
         status, column = OK, unsigned(field["number"])
         if roles & CATEGORY:
-            present, name = read_category(data, kind, value, length)
+            present, name = read_category(tables.readings, data, cell)
             if present:
                 name += mix(cell["key"])
                 count, tokens = _put_category(tables, scratch, field, name, rows, count, tokens)
         if roles & (NUMBER | CLOCK | WEIGHT):
-            kind, value = read_quantity(data, kind, value, length)
+            kind, value = read_rare_quantity(tables.readings, data, cell)
             number = as_number(kind, value)
             if roles & WEIGHT and kind != MISSING and labelled:
                 rows.weights[row] = number
@@ -270,11 +274,17 @@ def _featurize_event(
                     term = number if place["first_knot"] == UNUSED else signed_octaves(number)
                     count = put_hashed(tables, rows, count, seed + name, term, place["group"])
                     tokens = put_token(scratch, tokens, place["list"], name, term)
-            if roles & CLOCK and kind != MISSING:
-                if kind == TEXT or abs(number) > _MAX_SECONDS:
-                    status = reasons.NOT_A_TIME
+            elif roles & NUMBER and not cell["key"] and not rule["as_stored"]:
+                # A gap in a list keeps the later numbers in their places.
+                if math.isnan(rows.numbers[row, column]):
+                    rows.numbers[row, column], has_gaps = _GAP, True
                 else:
-                    seconds = as_seconds(kind, value)
+                    scratch.repeats[column] += 1
+            if roles & CLOCK and kind != MISSING:
+                fault, seconds = as_seconds(rule, kind, value)
+                if fault != OK:
+                    status = fault
+                else:
                     count, tokens = _put_time(tables, scratch, field, seconds, rows, count, tokens)
         if roles & WORDS:
             count, tokens = _put_words(tables, scratch, data, cell, rows, count, tokens)
@@ -287,6 +297,9 @@ def _featurize_event(
             return status, count
     if count > most or tokens > MAX_FEATURES:
         return reasons.TOO_MANY_FEATURES, count
+    for number in range(len(scratch.repeats) if has_gaps else 0):
+        found = rows.numbers[row, number]
+        rows.numbers[row, number] = choose(found == _GAP, math.nan, found)
     count, too_far = _put_numbers(tables, scratch, scaling, rows, row, count, tokens)
     if labelled and too_far != UNUSED:
         rows.culprits[row] = tables.numbers[too_far]["field"]

@@ -7,6 +7,11 @@ import msgspec
 
 from streamgrad.config import Config, Features, Label
 from streamgrad.errors import ConfigError
+from streamgrad.features.field_rules import readings_of
+from streamgrad.features.readings import Readings
+from streamgrad.formats.paths import FieldTree
+from streamgrad.formats.times import ORDERS
+from streamgrad.formats.wanted import Wanted
 
 
 class Spec(msgspec.Struct, frozen=True, kw_only=True):
@@ -15,6 +20,8 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     loss: Literal["logistic", "squared"]
     bits: int
     scaling: bool
+    # A model that began in format 1 learned UUIDs, wrappers and the like as they were stored.
+    as_stored: bool = False
 
     @classmethod
     def of(cls, config: Config) -> Self:
@@ -24,6 +31,9 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         listed = msgspec.structs.asdict(config.features)
         listed["crosses"] = tuple({tuple(sorted(cross)) for cross in config.features.crosses})
         features = {k: tuple(sorted(v)) if type(v) is tuple else v for k, v in listed.items()}
+        missing = sorted(config.features.missing.items())
+        features["missing"] = {name: tuple(sorted(values, key=str)) for name, values in missing}
+        features["time_format"] = dict(sorted(config.features.time_format.items()))
         return cls(
             label=config.label,
             features=Features(**features),  # type: ignore[arg-type]
@@ -38,18 +48,29 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def fields(self) -> tuple[str, ...]:
         """Every field to decode; a cell's `field` is a position in this."""
-        return tuple(dict.fromkeys([*self.features.fields, *self.training_fields]))
+        return tuple(dict.fromkeys([*self.features.fields, *self.label.fields]))
 
-    @property
-    def training_fields(self) -> tuple[str, ...]:
-        """The fields that a prediction does not need."""
-        label = self.label
-        named = [label.field, label.weight, label.id, *(test.field for test in label.conditions)]
-        return tuple(name for name in dict.fromkeys(named) if name is not None)
+    def tree(self) -> FieldTree:
+        features = len(self.features.fields)
+        return FieldTree(self.fields, features, self.label.row_path, self.as_stored)
+
+    def readings(self) -> Readings:
+        return readings_of(self.fields, self.features, self.as_stored)
+
+    def wanted(self, labelled: bool = True) -> Wanted:
+        """What to ask of files."""
+        formats = {name: self.features.time_format.get(name) for name in self.features.time}
+        return Wanted(
+            fields=self.fields,
+            optional=self.optional_fields(labelled),
+            verbatim=self.worded_fields,
+            row_path=self.label.row_path,
+            date_orders={name: kind if kind in ORDERS else None for name, kind in formats.items()},
+        )
 
     def optional_fields(self, labelled: bool = True) -> set[str]:
         """The fields that a file or a schema may lack."""
-        optional = {self.label.change_field} if labelled else set(self.training_fields)
+        optional = {self.label.change_field} if labelled else set(self.label.fields)
         return {name for name in optional if name and name not in self.features.fields}
 
     @property

@@ -11,6 +11,7 @@ from streamgrad.compiled import (
     Array,
     bytes_within,
     inlined,
+    kernel,
     signed,
     subroutine,
     trailing_zeros,
@@ -18,7 +19,7 @@ from streamgrad.compiled import (
     weigh_bytes,
     without_lowest,
 )
-from streamgrad.formats.text import LOWER_CASE, mix, next_character
+from streamgrad.formats.text import LOWER_CASE, mix, next_character, padded
 
 _SEPARATOR = 0
 _ALONE = 1 << 30  # marks a character that is a word by itself
@@ -64,6 +65,36 @@ def _next_word(data: Array, position: int, end: int, characters: Array) -> tuple
             state = (state + letter) * _FNV_PRIME
         position = after
     return mix(state), position
+
+
+def count_unspaced(text: str) -> int:
+    """The characters of scripts that put no space between words. Each counts as a word."""
+    if text.isascii():
+        return 0
+    return sum(ord(letter) in script for script in _UNSPACED_SCRIPTS for letter in text)
+
+
+def word_spans(text: bytes) -> list[tuple[int, int]]:
+    """Where each word starts and ends.
+
+    >>> word_spans("¡Él — 猫x!".encode())
+    [(2, 5), (10, 13), (13, 14)]
+    """
+    data, length = padded(text)
+    spans = np.empty((length, 2), np.int64)
+    return list(map(tuple, spans[: _find_words(data, length, character_table(), spans)].tolist()))
+
+
+@kernel
+def _find_words(data: Array, end: int, characters: Array, spans: Array) -> int:
+    count = start = signed(0)
+    while start < end:
+        after = next_character(data, start, end)[1]
+        if _next_word(data, start, after, characters)[0]:
+            after = _next_word(data, start, end, characters)[1]
+            spans[count, 0], spans[count, 1], count = start, after, count + 1
+        start = after
+    return count
 
 
 @inlined

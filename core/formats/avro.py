@@ -14,12 +14,18 @@ from streamgrad.compiled import (
     load_word,
     shift_right,
     signed,
-    subroutine,
     trailing_zeros,
     unsigned,
 )
 from streamgrad.formats import avro_plan as ops
 from streamgrad.formats import reasons
+from streamgrad.formats.binary_values import (
+    DECIMAL_BYTES,
+    MAX_DECIMAL_BYTES,
+    UUID_BYTES,
+    read_decimal,
+    spelled_out,
+)
 from streamgrad.formats.cells import (
     FLOAT,
     INTEGER,
@@ -32,10 +38,11 @@ from streamgrad.formats.cells import (
     decode_payloads,
     put_cell,
 )
+from streamgrad.formats.logical_types import MAX_SCALE
 from streamgrad.formats.paths import FieldTree
 from streamgrad.formats.text import HIGH_BITS, hash_bytes, is_utf8
+from streamgrad.formats.times import MICROS_A_DAY, MICROS_A_SECOND
 
-_MICROS_A_DAY = 86_400_000_000
 # Items of no size cost time without using up bytes, so steps are counted too.
 _MAX_ITEMS = 10 * reasons.MAX_VALUES
 # A stack frame: the items left in a block or the step to return to, and the key outside it.
@@ -48,6 +55,7 @@ _FRAME = np.dtype(
     [("compared", "i4"), ("length", "i4"), ("first_step", "i4"), ("bytes", "u1", (20,))]
 )
 _NO_STEP = -1
+_BINARY_OPS = frozenset({ops.DECIMAL, ops.FIXED_DECIMAL, ops.FIXED_UUID})
 
 
 class FramedAvro:
@@ -59,19 +67,23 @@ class FramedAvro:
         self._steps = np.zeros(0, ops.STEP)
         self._stack = np.empty((reasons.MAX_DEPTH, 2), np.int64)
         self._symbols = bytearray()
+        self._has_binary_values = False
 
     def add(self, frame: bytes, schema: Any, length: int | None = None) -> ops.Plan:
         """`length` is for frames of which only the start is given."""
         plan = ops.Plan(schema, self._tree, self._symbols)
         self._add_frame(frame, length or len(frame), len(self._steps))
         self._steps = np.concatenate([self._steps, plan.steps], dtype=ops.STEP)
+        wanted = plan.steps["op"][plan.steps["field"] >= 0].tolist()
+        self._has_binary_values |= not _BINARY_OPS.isdisjoint(wanted)
         return plan
 
     def refuse(self, frame: bytes) -> None:
         self._add_frame(frame, len(frame), _NO_STEP)
 
     def decode(self, payloads: Payloads, headers: Headers | None = None) -> Cells:
-        return decode_payloads(payloads, self.run, len(self._tree.fields), bytes(self._symbols))
+        cells = decode_payloads(payloads, self.run, len(self._tree.fields), bytes(self._symbols))
+        return spelled_out(cells) if self._has_binary_values else cells
 
     def run(self, *arrays: Any) -> int:
         return _decode(self._frames, self._steps, self._stack, False, *arrays)
@@ -182,18 +194,15 @@ def _read_plain(
     return at, position, count
 
 
-@subroutine
-def read_decimal(data: Array, start: int, length: int, scale: int) -> tuple[int, int]:
-    """A big-endian two's-complement integer over 10**scale, as a cell's kind and value."""
-    whole = -1 if length and data[start] & 0x80 else 0
-    rough, exact = float(whole), True
-    for position in range(start, start + length):
-        exact &= -(2**55) <= whole < 2**55
-        whole = whole << 8 | data[position]
-        rough = float(whole) if exact else rough * 256 + data[position]
-    if exact and scale == 0:
-        return INTEGER, whole
-    return FLOAT, bits_of_float(rough / 10.0 ** float(scale))
+@inlined
+def _read_decimal(
+    step: Any, data: Array, start: int, size: int, scale: int
+) -> tuple[int, int, int]:
+    """A cell's kind, value and length."""
+    kind, value, is_exact = read_decimal(data, start, size, scale)
+    if is_exact or step["as_stored"] or not 0 < size <= MAX_DECIMAL_BYTES:
+        return kind, value, 0
+    return DECIMAL_BYTES, start, size | scale << 8
 
 
 @inlined
@@ -201,7 +210,7 @@ def _decode_event(
     steps: Array, stack: Array, data: Array, position: int, end: int, cells: Array, count: int
 ) -> tuple[int, int, int]:
     """Append one event's cells; give its status, the new count of cells and where it ended."""
-    at, depth, map_key, items = 0, 0, 0, 0
+    at, depth, map_key, items, scale = 0, 0, 0, 0, 0
     most = min(count + reasons.MAX_VALUES, len(cells))
     while True:
         if not map_key:
@@ -234,7 +243,8 @@ def _decode_event(
             kind, value, length = TEXT, position, value
             position += length
             if op == ops.DECIMAL:
-                kind, value = read_decimal(data, value, length, step["to"])
+                scale = scale if step["to"] == ops.GIVEN_SCALE else signed(step["to"])
+                kind, value, length = _read_decimal(step, data, value, length, scale)
             elif op != ops.BYTES and not is_utf8(data, value, length):
                 return reasons.BAD_TEXT, count, position
             elif op == ops.MAP_KEY:
@@ -251,7 +261,7 @@ def _decode_event(
             if not -(2**31) <= value < 2**31:
                 return reasons.BAD_AVRO, count, position
             if op == ops.DATE:
-                kind, value = TIME, value * _MICROS_A_DAY
+                kind, value = TIME, value * MICROS_A_DAY
         elif op == ops.SINGLE:
             single = float32_from_bits(load_word(data, position))  # takes the low half
             kind, value = FLOAT, bits_of_float(np.float64(single))
@@ -263,6 +273,14 @@ def _decode_event(
                 return reasons.BAD_AVRO, count, position
         elif op == ops.TIMESTAMP:
             kind, value = TIME, value * step["size"] if step["size"] > 0 else value // -step["size"]
+        elif op == ops.DURATION:
+            kind, value = FLOAT, bits_of_float(value / MICROS_A_SECOND)
+        elif op == ops.SCALE:
+            if not -MAX_SCALE <= value <= MAX_SCALE:
+                return reasons.BAD_AVRO, count, position
+            scale = value
+        elif op == ops.GAP:
+            kind, value = TEXT, position
         elif op == ops.ENUM or op == ops.UNION:
             if not 0 <= value < step["size"]:
                 return reasons.BAD_AVRO, count, position
@@ -271,11 +289,15 @@ def _decode_event(
                 continue
             symbol = steps[step["to"] + value]
             kind, value, length = TEXT, symbol["to"], symbol["size"]
-        elif op == ops.FIXED or op == ops.FIXED_DECIMAL:
-            kind, value, length = TEXT, position, step["size"]
+        elif op == ops.FIXED or op == ops.FIXED_DECIMAL or op == ops.FIXED_UUID:
+            kind, value, length = (
+                UUID_BYTES if op == ops.FIXED_UUID else TEXT,
+                position,
+                step["size"],
+            )
             position += length
             if op == ops.FIXED_DECIMAL and position <= end:
-                kind, value = read_decimal(data, value, length, step["to"])
+                kind, value, length = _read_decimal(step, data, value, length, signed(step["to"]))
         else:
             if op == ops.JUMP:
                 at = step["to"]

@@ -18,6 +18,7 @@ import pyarrow as pa
 
 from streamgrad.errors import DataError
 from streamgrad.formats.avro import AvroDecoder
+from streamgrad.formats.avro_schemas import parse_schema
 from streamgrad.formats.batches import Encoded
 from streamgrad.formats.frames import BARE, Wire
 from streamgrad.formats.paths import FieldTree
@@ -34,8 +35,7 @@ def read_avro(stream: Stream) -> Iterator[Encoded]:
         sync = _read_exactly(stream, SYNC_BYTES)
         wire = Wire("avro", "bare", {BARE: json.loads(metadata["avro.schema"])})
         splitter = AvroDecoder(wire.schemas[BARE], FieldTree([]))
-        # Finding where a datum ends must not fail on a time that Python cannot hold.
-        plain = fastavro.parse_schema(json.loads(metadata["avro.schema"], object_hook=_untyped))
+        plain = parse_schema(wire.schemas[BARE])[0]
     except DataError:
         raise
     except Exception as error:  # fastavro has no common base for its errors
@@ -69,10 +69,6 @@ def read_avro(stream: Stream) -> Iterator[Encoded]:
             yield Encoded(payloads, *wire)
             payloads, pending_bytes = [], 0
     yield Encoded(payloads, *wire)
-
-
-def _untyped(node: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in node.items() if key not in ("logicalType", "default")}
 
 
 def _split(block: bytes, count: int, splitter: AvroDecoder, schema: Any) -> list[bytes]:

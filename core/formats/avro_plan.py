@@ -2,15 +2,15 @@
 
 from typing import Any
 
-import fastavro
 import numpy as np
 
 from streamgrad.errors import ConfigError
+from streamgrad.formats import logical_types
+from streamgrad.formats.avro_schemas import UUID, column_name, parse_schema, resolve
 from streamgrad.formats.paths import NO_FIELD, FieldTree, Place
 from streamgrad.formats.text import hash_text
 
 MAX_STEPS = 1_000_000
-CONNECT_DATES = ("org.apache.kafka.connect.data.Date", "io.debezium.time.Date")
 
 # `null_byte` is the tag of null where the value is in a union of just null and itself, else -1.
 STEP = np.dtype(
@@ -21,6 +21,7 @@ STEP = np.dtype(
         ("field", "i2"),
         ("null_byte", "i1"),
         ("op", "u1"),
+        ("as_stored", "?"),
     ],
     align=True,
 )
@@ -35,21 +36,27 @@ BYTES = 4
 ENUM = 5  # `size` symbols; row `to + i` holds where the text of symbol i is
 TIMESTAMP = 6  # `size` microseconds a unit, or units a microsecond if negative
 DATE = 7
-DECIMAL = 8  # `to` is the scale
-UNION = 9  # `size` branches; a JUMP to each follows
-BLOCK = 10  # of an array or map; goes `to` the end when there is none left
-MAP_KEY = 11  # `size` rows of (key, to) follow for keys that a field names, then any other's steps
+DURATION = 8
+SCALE = 9  # of the decimal that follows
+DECIMAL = 10  # `to` is the scale, or GIVEN_SCALE
+UNION = 11  # `size` branches; a JUMP to each follows
+BLOCK = 12  # of an array or map; goes `to` the end when there is none left
+MAP_KEY = 13  # `size` rows of (key, to) follow for keys that a field names, then any other's steps
 # and these do not:
-SINGLE = 12
-BOOLEAN = 13
-FIXED = 14
-FIXED_DECIMAL = 15
-OPEN = 16  # an array or map
-NEXT = 17  # item: back `to` the first step of the item, or to the BLOCK before it
-JUMP = 18
-CALL = 19
-RETURN = 20
-DATA = 21  # a table row that is never run
+SINGLE = 14
+BOOLEAN = 15
+FIXED = 16
+FIXED_DECIMAL = 17
+FIXED_UUID = 18
+GAP = 19  # a null in an array
+OPEN = 20  # an array or map
+NEXT = 21  # item: back `to` the first step of the item, or to the BLOCK before it
+JUMP = 22
+CALL = 23
+RETURN = 24
+DATA = 25  # a table row that is never run
+
+GIVEN_SCALE = 2**31 - 1
 
 _PLAIN = {
     "string": STRING,
@@ -60,31 +67,7 @@ _PLAIN = {
     "float": SINGLE,
     "boolean": BOOLEAN,
 }
-_TIME_UNITS = {"timestamp-millis": 1000, "timestamp-micros": 1, "timestamp-nanos": -1000}
 _UNWANTED = Place(None)
-
-
-def parse_schema(schema: Any) -> tuple[Any, dict[str, Any]]:
-    """The checked schema, and its named types by full name."""
-    named: dict[str, Any] = {}
-    try:
-        return fastavro.parse_schema(schema, named), named
-    except Exception as error:  # fastavro raises whatever a malformed schema runs into
-        raise ConfigError(f"the Avro schema is not valid: {error!r}") from None
-
-
-def resolve(schema: Any, named: dict[str, Any]) -> Any:
-    """A union as a list, and any other type as a dict whose "type" is one of Avro's own."""
-    if isinstance(schema, str):
-        return named.get(schema) or {"type": schema}
-    if isinstance(schema, dict) and not isinstance(schema["type"], str):
-        return resolve(schema["type"], named)
-    return schema
-
-
-def column_name(field: dict[str, Any]) -> str:
-    """What the config calls a record's field; Avro's own names allow few characters."""
-    return str(field.get("column", field["name"]))
 
 
 class Plan:
@@ -99,11 +82,14 @@ class Plan:
         self._symbols = symbols
         self.fields_found: set[int] = set()
         self.names_seen: set[str] = set()
-        self._value(parsed, Place())
+        top = resolve(parsed, self._named)
+        names = map(column_name, top.get("fields", ())) if isinstance(top, dict) else None
+        self._value(parsed, Place() if names is None else tree.root(names))
         self._add(RETURN)
         self._add_skip_routines()
         blank = dict.fromkeys(STEP.names or (), 0)
         self.steps = np.array([tuple((blank | row).values()) for row in self._rows], STEP)
+        self.steps["as_stored"] = tree.as_stored
 
     def _add(self, op: int, place: Place = _UNWANTED, **more: int) -> dict[str, int]:
         if len(self._rows) == MAX_STEPS:
@@ -113,11 +99,14 @@ class Plan:
         )
         return self._rows[-1]
 
-    def _value(self, schema: Any, place: Place) -> None:
+    def _value(self, schema: Any, place: Place, is_item: bool = False) -> None:
         schema = resolve(schema, self._named)
         self.fields_found.add(place.field)
         if isinstance(schema, list):
-            self._union([resolve(branch, self._named) for branch in schema], place)
+            self._union([resolve(branch, self._named) for branch in schema], place, is_item)
+        elif self._meaning(schema) == logical_types.VARIABLE_DECIMAL and self._is_leaf(place):
+            self._add(SCALE)
+            self._add(DECIMAL, place, to=GIVEN_SCALE)
         elif schema["type"] in ("record", "error"):
             self._record(schema, place)
         elif schema["type"] in ("array", "map"):
@@ -126,16 +115,32 @@ class Plan:
             self._enum(schema["symbols"], place)
         elif schema["type"] != "null":
             self._scalar(schema, place)
+        elif is_item:
+            self._add(GAP, place)
+
+    def _meaning(self, schema: dict[str, Any]) -> str:
+        meaning: str = schema.get("meaning", "")
+        if not self._tree.as_stored or meaning == "date":
+            return meaning
+        was_known = meaning == logical_types.DECIMAL or meaning.startswith("timestamp")
+        return meaning if was_known and schema["is_avros_own"] else ""
+
+    def _is_leaf(self, place: Place) -> bool:
+        return place.path is None or not self._tree.steps[place.path]
 
     def _scalar(self, schema: dict[str, Any], place: Place) -> None:
-        kind, logical = schema["type"], str(schema.get("logicalType")).removeprefix("local-")
-        if logical == "decimal" and kind in ("bytes", "fixed"):
+        kind, meaning = schema["type"], self._meaning(schema)
+        if meaning == logical_types.DECIMAL:
             op = DECIMAL if kind == "bytes" else FIXED_DECIMAL
-            self._add(op, place, size=self._size(schema), to=min(schema.get("scale", 0), 400))
-        elif logical in _TIME_UNITS and kind == "long":
-            self._add(TIMESTAMP, place, size=_TIME_UNITS[logical])
-        elif kind == "int" and (logical == "date" or schema.get("connect.name") in CONNECT_DATES):
+            self._add(op, place, size=self._size(schema), to=schema["places"])
+        elif meaning == "date":
             self._add(DATE, place)
+        elif meaning in logical_types.TIME_UNITS:
+            self._add(TIMESTAMP, place, size=logical_types.TIME_UNITS[meaning])
+        elif meaning == logical_types.DURATION:
+            self._add(DURATION, place)
+        elif meaning == UUID:
+            self._add(FIXED_UUID, place, size=self._size(schema))
         elif kind == "fixed":
             self._add(FIXED, place, size=self._size(schema))
         else:
@@ -156,21 +161,25 @@ class Plan:
             self._symbols += symbol
         past_table["to"] = len(self._rows)
 
-    def _union(self, branches: list[Any], place: Place) -> None:
+    def _union(self, branches: list[Any], place: Place, is_item: bool) -> None:
         kinds = [branch["type"] for branch in branches]
-        if len(kinds) == 2 and "null" in kinds and kinds[1 - kinds.index("null")] in _PLAIN:
+        is_item &= place.field != NO_FIELD
+        is_nullable = len(kinds) == 2 and "null" in kinds and not is_item
+        if is_nullable and kinds[1 - kinds.index("null")] in _PLAIN:
             self._value(branches[1 - kinds.index("null")], place)
             self._rows[-1]["null_byte"] = 2 * kinds.index("null")
             return
         self._add(UNION, size=len(branches))
-        self._branches([(self._add(JUMP), branch, place) for branch in branches])
+        self._branches([(self._add(JUMP), branch, place) for branch in branches], is_item)
 
-    def _branches(self, branches: list[tuple[dict[str, int], Any, Place]]) -> None:
+    def _branches(
+        self, branches: list[tuple[dict[str, int], Any, Place]], is_item: bool = False
+    ) -> None:
         """Point each row at the steps of its schema, and let all of them go on after the last."""
         exits = []
         for row, schema, place in branches:
             row["to"] = len(self._rows)
-            self._value(schema, place)
+            self._value(schema, place, is_item)
             exits.append(self._add(JUMP))
         for row in exits:
             row["to"] = len(self._rows)
@@ -191,7 +200,7 @@ class Plan:
         self._add(OPEN)
         block, first = self._add(BLOCK), len(self._rows)
         if schema["type"] == "array":
-            self._value(schema["items"], place)
+            self._value(schema["items"], place, is_item=True)
         else:
             names = () if place.path is None else tuple(self._tree.steps[place.path])
             key = self._add(MAP_KEY, size=len(names))

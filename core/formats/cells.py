@@ -1,7 +1,7 @@
 """Cells: the values that the config asks for, in the one shape that every decoder writes."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple, Protocol
 
 import msgspec
@@ -13,6 +13,7 @@ from streamgrad.errors import DataError
 # `key` is the hash of the map keys between the field and the value, or 0.
 CELL = np.dtype([("value", "i8"), ("key", "i8"), ("length", "i4"), ("field", "i2"), ("kind", "i2")])
 
+MISSING = -2  # what a cell may turn out to be when it is read
 INTEGER = 0
 FLOAT = 1  # `value` holds the bits
 TIME = 2  # microseconds since 1970, UTC
@@ -57,6 +58,15 @@ def put_cell(
     cell["length"] = length
     cell["field"] = field
     cell["kind"] = kind
+
+
+def text_cells(field: int, texts: Sequence[str]) -> tuple[Array, Array]:
+    """A buffer and its cells, for values that come from Python."""
+    encoded = [text.encode(errors="replace") for text in texts]
+    cells = np.zeros(len(encoded), CELL)
+    cells["length"] = lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
+    cells["value"], cells["field"], cells["kind"] = np.cumsum(lengths) - lengths, field, TEXT
+    return np.frombuffer(bytearray().join([*encoded, PADDING]), np.uint8), cells
 
 
 def decode_slices(decoder: Decoder, payloads: Payloads) -> Iterator[Cells]:
@@ -108,6 +118,10 @@ def encode_json(events: Iterable[Mapping[str, Any]]) -> list[bytes]:
 def _plain_value(value: Any) -> Any:
     if isinstance(value, np.datetime64):
         return str(value.astype("datetime64[us]")).replace("NaT", "")
+    if isinstance(value, np.timedelta64):
+        return value.astype("timedelta64[us]").item()
+    if isinstance(value, timedelta):  # a subclass, such as pandas' Timedelta
+        return timedelta(value.days, value.seconds, value.microseconds)
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     if isinstance(value, Mapping):

@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from streamgrad.compiled import Array, inlined, kernel, load_word, unsigned
+from streamgrad.errors import DataError
+from streamgrad.formats.binary_values import UUID_BYTES, spelled_out
 from streamgrad.formats.cells import (
     CELL,
     CELLS_A_SLICE,
@@ -21,7 +23,8 @@ from streamgrad.formats.cells import (
     put_cell,
 )
 from streamgrad.formats.json_events import JsonDecoder
-from streamgrad.formats.paths import NO_FIELD, FieldTree, Place
+from streamgrad.formats.json_names import explain_names, misspelt_field
+from streamgrad.formats.paths import NO_FIELD, FieldTree, Place, flat_name
 
 _ROWS_A_TILE = 16
 
@@ -35,48 +38,83 @@ _STORAGE = {
     TIME: pa.timestamp("us"),
     TEXT: pa.string(),
     NUMERAL: pa.string(),
+    UUID_BYTES: pa.string(),
 }
+_UNITS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 def decode_columns(table: pa.RecordBatch, tree: FieldTree) -> Iterator[Cells]:
     """The table's rows as cells, a slice at a time."""
-    columns = list(_leaves(table.schema.names, table.columns, tree, Place()))
+    columns = list(_leaves(table.schema.names, table.columns, tree, tree.root(table.schema.names)))
     if any(pa.types.is_nested(column.type) for _, column in columns):
-        events = table.to_pylist(maps_as_pydicts="lossy")
-        yield JsonDecoder(tree).decode(encode_json(events))
+        yield JsonDecoder(tree).decode(encode_json(python_rows(table)))
         return
-    joined, layout = _join(columns)
+    joined, layout = _join(columns, tree.as_stored)
     data = np.frombuffer(joined, np.uint8)
     rows_a_slice = CELLS_A_SLICE // max(len(layout), 1) + 1
     for start in range(0, len(table), rows_a_slice):
         count = min(rows_a_slice, len(table) - start)
         cells, bounds = np.empty(count * len(layout), CELL), np.empty(count + 1, np.int64)
         _transpose(layout, data, start, cells, bounds)
-        yield Cells(data, cells, bounds, np.zeros(count, np.uint8))
+        decoded = Cells(data, cells, bounds, np.zeros(count, np.uint8))
+        yield spelled_out(decoded) if UUID_BYTES in layout["kind"] else decoded
+
+
+def require_columns(schema: pa.Schema, tree: FieldTree) -> None:
+    """As of an event: a table must have some of the features, and misspell none."""
+    paths = [path for field in schema for path, _ in paths_of_type(field.name, field.type)]
+    row_path = tree.root(schema.names).path or None
+    fields = [flat_name(field, row_path) for field in tree.fields[: tree.features]]
+    tops = {name.split(".")[0] for name in schema.names}
+    if misspelt_field(fields, paths) or tops.isdisjoint(field.split(".")[0] for field in fields):
+        raise DataError(explain_names(tree, paths, "the table"))
+
+
+def paths_of_type(path: str, kind: pa.DataType) -> Iterator[tuple[str, pa.DataType]]:
+    while pa.types.is_nested(kind) and hasattr(kind, "value_type") and not pa.types.is_map(kind):
+        kind = kind.value_type
+    yield path, kind
+    if pa.types.is_struct(kind):
+        for field in kind:
+            yield from paths_of_type(f"{path}.{field.name}", field.type)
 
 
 def python_rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:
-    """A batch as dicts. Nanoseconds are dropped, since pyarrow would import pandas for them."""
-    columns = [column.cast(_in_microseconds(column.type), safe=False) for column in batch.columns]
+    """A batch as dicts. Bytes that are text become text, as they are to the other decoders."""
+    columns = list(map(_for_python, batch.columns))
     rows: list[dict[str, Any]] = pa.RecordBatch.from_arrays(columns, batch.schema.names).to_pylist(
         maps_as_pydicts="lossy"
     )
     return rows
 
 
-def _in_microseconds(kind: pa.DataType) -> pa.DataType:
+def _for_python(column: pa.Array) -> pa.Array:
+    plain = column.cast(_plain_type(column.type, pa.large_string()), safe=False)
+    try:
+        plain.validate(full=True)
+    except pa.ArrowInvalid:
+        return column.cast(_plain_type(column.type, pa.large_binary()), safe=False)
+    return plain
+
+
+def _plain_type(kind: pa.DataType, for_bytes: pa.DataType) -> pa.DataType:
+    """Nanoseconds are dropped, since pyarrow would import pandas for them."""
     if pa.types.is_timestamp(kind):
         return pa.timestamp("us")
     if pa.types.is_duration(kind):
         return pa.duration("us")
     if pa.types.is_time64(kind):
         return pa.time64("us")
+    if pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
+        return for_bytes
+    if pa.types.is_dictionary(kind):
+        return _plain_type(kind.value_type, for_bytes)
     if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_in_microseconds(field.type)) for field in kind])
+        return pa.struct([field.with_type(_plain_type(field.type, for_bytes)) for field in kind])
     if pa.types.is_map(kind):
-        return pa.map_(kind.key_type, _in_microseconds(kind.item_type))
+        return pa.map_(*(_plain_type(part, for_bytes) for part in (kind.key_type, kind.item_type)))
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return pa.large_list(_in_microseconds(kind.value_type))
+        return pa.large_list(_plain_type(kind.value_type, for_bytes))
     return kind
 
 
@@ -103,13 +141,28 @@ def _kind(column_type: pa.DataType) -> int:
     return TIME if pa.types.is_timestamp(column_type) or pa.types.is_date(column_type) else TEXT
 
 
-def _join(columns: list[tuple[Place, pa.Array]]) -> tuple[bytearray, Array]:
+def _by_meaning(column: pa.Array) -> pa.Array:
+    """A time of day as a time, and a duration in seconds."""
+    if pa.types.is_time(column.type):
+        return column.cast(pa.time64("us"), safe=False).view(_STORAGE[TIME])
+    if pa.types.is_duration(column.type):
+        counts = column.view(pa.int64()).cast(pa.float64(), safe=False)
+        validity, values = counts.buffers()
+        seconds = np.frombuffer(values, np.float64) / _UNITS_A_SECOND[column.type.unit]
+        buffers = [validity, pa.py_buffer(seconds)]
+        return pa.Array.from_buffers(counts.type, len(counts), buffers, offset=counts.offset)
+    return column
+
+
+def _join(columns: list[tuple[Place, pa.Array]], as_stored: bool) -> tuple[bytearray, Array]:
     buffers: list[pa.Buffer] = []
     layout, size = [], 0
     for place, column in columns:
         if pa.types.is_dictionary(column.type):
             column = column.dictionary_decode()
-        kind = _kind(column.type)
+        is_uuid = column.type == pa.uuid() and not as_stored
+        column = column if as_stored else _by_meaning(column)
+        kind = UUID_BYTES if is_uuid else _kind(column.type)
         if column.type != _STORAGE[kind]:
             column = column.cast(_STORAGE[kind], safe=False)
         starts = [-1, -1, -1]

@@ -4,17 +4,20 @@ import base64
 import functools
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import date, timedelta
 from typing import Any
 
 import msgspec
 
-from streamgrad.formats.avro_plan import CONNECT_DATES
 from streamgrad.formats.frames import ID_FRAME_BYTES
+from streamgrad.formats.logical_types import (
+    DECIMAL,
+    MAX_SCALE,
+    VARIABLE_DECIMAL,
+    named_type,
+    python_decimal,
+    python_time,
+)
 
-_DECIMAL = "org.apache.kafka.connect.data.Decimal"
-_VARIABLE_DECIMAL = "io.debezium.data.VariableScaleDecimal"
-_MAX_SCALE = 1000
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
 Convert = Callable[[Any], Any]
@@ -28,10 +31,11 @@ class _Envelope(msgspec.Struct, forbid_unknown_fields=True):
 _read_envelope = msgspec.json.Decoder(_Envelope).decode
 
 
-def unwrap(event: bytes, keeps_key: bool = False) -> bytes:
-    """The payload, with decimals and dates made plain; any other event as it is.
+def unwrap(event: bytes, keeps_key: bool = False, as_stored: bool = False) -> bytes:
+    """The payload, with decimals and times made plain; any other event as it is.
 
-    >>> price = '{"field": "price", "name": "%s", "parameters": {"scale": "2"}}' % _DECIMAL
+    >>> name = "org.apache.kafka.connect.data.Decimal"
+    >>> price = '{"field": "price", "name": "%s", "parameters": {"scale": "2"}}' % name
     >>> unwrap(b'{"schema": {"fields": [%b]}, "payload": {"price": "AxY="}}' % price.encode())
     b'{"price":7.9}'
     """
@@ -44,28 +48,31 @@ def unwrap(event: bytes, keeps_key: bool = False) -> bytes:
     if not schema.startswith((b"{", b"null")):
         return event
     with suppress(*_MALFORMED):  # what is left unconverted is rejected as not a number
-        if convert := _converter_of_text(schema):
+        if convert := _converter_of_text(schema, as_stored):
             payload = msgspec.json.encode(convert(msgspec.json.decode(payload)))
     return b'{"payload":%b}' % payload if keeps_key and payload != b"null" else payload
 
 
 @functools.lru_cache(maxsize=64)
-def _converter_of_text(schema: bytes) -> Convert | None:
-    return _converter(msgspec.json.decode(schema) or {})
+def _converter_of_text(schema: bytes, as_stored: bool) -> Convert | None:
+    return _converter(msgspec.json.decode(schema) or {}, as_stored)
 
 
-def _converter(schema: dict[str, Any]) -> Convert | None:
+def _converter(schema: dict[str, Any], as_stored: bool) -> Convert | None:
     """None where nothing at or below this schema needs converting."""
-    name = schema.get("name")
-    if name == _DECIMAL:
+    meaning = named_type(schema.get("name"))
+    if meaning == DECIMAL:
         return functools.partial(_decimal, int(schema["parameters"]["scale"]))
-    if name == _VARIABLE_DECIMAL:
+    if meaning == VARIABLE_DECIMAL:
         return lambda held: held and _decimal(held["scale"], held["value"])
-    if name in CONNECT_DATES:
-        return lambda days: date(1970, 1, 1) + timedelta(days) if type(days) is int else days
-    if (inner := schema.get("items") or schema.get("values")) and (each := _converter(inner)):
+    if meaning and (meaning == "date" or not as_stored):
+        return lambda count: python_time(meaning, count) if type(count) in (int, float) else count
+    inner = schema.get("items") or schema.get("values")
+    if inner and (each := _converter(inner, as_stored)):
         return functools.partial(_convert_collection, each)
-    members = {member["field"]: _converter(member) for member in schema.get("fields", ())}
+    members = {
+        member["field"]: _converter(member, as_stored) for member in schema.get("fields", ())
+    }
     if needed := {field: convert for field, convert in members.items() if convert}:
         return lambda held: held and held | {f: c(held.get(f)) for f, c in needed.items()}
     return None
@@ -79,7 +86,7 @@ def _convert_collection(convert: Convert, held: Any) -> Any:
 
 def _decimal(scale: int, value: Any) -> Any:
     """With Connect's `decimal.format=NUMERIC` the value is a number already."""
-    if not isinstance(value, str) or abs(scale) > _MAX_SCALE:
+    if not isinstance(value, str) or abs(scale) > MAX_SCALE:
         return value
-    whole = int.from_bytes(base64.b64decode(value, validate=True), signed=True)
-    return whole / 10**scale if scale > 0 else whole * 10**-scale
+    number = python_decimal(base64.b64decode(value, validate=True), scale)
+    return int(number) if number == int(number) else float(number)

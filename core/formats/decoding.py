@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from streamgrad.config import Config, Source
 from streamgrad.errors import ConfigError, Unavailable, near_match
-from streamgrad.formats.avro_plan import Plan, parse_schema
+from streamgrad.formats.avro_plan import Plan
+from streamgrad.formats.avro_schemas import parse_schema
 from streamgrad.formats.batches import Encoded, FileBatch, Table
 from streamgrad.formats.cells import Cells, Decoder, decode_slices
 from streamgrad.formats.frames import BARE, JSON, Wire, fingerprint_frame
@@ -18,6 +19,7 @@ from streamgrad.formats.framing import BareDecoder, FramedDecoder
 from streamgrad.formats.json_events import JsonDecoder
 from streamgrad.formats.paths import FieldTree
 from streamgrad.formats.text_table import TextTable
+from streamgrad.formats.wanted import Wanted
 
 if TYPE_CHECKING:
     from streamgrad.formats.registry import Registry
@@ -118,9 +120,10 @@ def table_cells(table: Table, tree: FieldTree, keeps_empty: bool = False) -> Ite
 
 
 class FileDecoder:
-    def __init__(self, tree: FieldTree, optional: Collection[str] = ()) -> None:
+    def __init__(self, tree: FieldTree, wanted: Wanted, checks_names: bool = False) -> None:
         self._tree = tree
-        self._optional = optional
+        self._wanted = wanted
+        self._checks_names = checks_names
         self._wire: Wire | None = None
 
     def decode(self, batch: FileBatch) -> Iterator[Cells]:
@@ -130,6 +133,14 @@ class FileDecoder:
             yield from table_cells(events, self._tree)
             return
         if events.wire != self._wire:
-            self._wire = events.wire
-            self._decoder = wire_decoder(events.wire, self._tree, batch.path, self._optional)
+            self._wire, self._decoder = events.wire, self._decoder_of(events.wire, batch.path)
         yield from decode_slices(self._decoder, events.payloads)
+
+    def _decoder_of(self, wire: Wire, path: str) -> Decoder:
+        if wire.format == "json":
+            return JsonDecoder(self._tree, self._checks_names)
+        plans = [Plan(schema, self._tree, bytearray()) for schema in wire.schemas.values()]
+        names = sorted(set[str]().union(*(plan.names_seen for plan in plans)))
+        lacking = _lacking(self._tree, set[int]().union(*(p.fields_found for p in plans)), ())
+        optional = [field for field in lacking if self._wanted.may_lack(field, names)]
+        return wire_decoder(wire, self._tree, path, optional)

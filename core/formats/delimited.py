@@ -15,7 +15,7 @@ from streamgrad.formats.wanted import Wanted
 
 
 def read_delimited(stream: Stream, options: Files, wanted: Wanted) -> Iterator[TextTable]:
-    dialect = find_dialect(stream.name, stream.peek(CHUNK_BYTES), options, wanted.fields or ())
+    dialect = find_dialect(stream.name, stream.peek(CHUNK_BYTES), options, wanted.header_names)
     preamble = stream.read(dialect.data_start)
     check_utf8(preamble, stream.name, 0)
     positions = {name: at for at, name in wanted.choose(stream.name, dialect.columns).items()}
@@ -24,7 +24,9 @@ def read_delimited(stream: Stream, options: Files, wanted: Wanted) -> Iterator[T
     rows_before = 0
     for split in _splits(stream, dialect, _count_lines(preamble)):
         if len(table := TextTable(split.data, split.spans, positions)):
-            respeller = respeller or Respeller(stream.name, options, dialect.delimiter, table)
+            respeller = respeller or Respeller(
+                stream.name, options, dialect.delimiter, table, wanted
+            )
             yield respeller.respell(table, respelled, rows_before)
             rows_before += len(table)
 

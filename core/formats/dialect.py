@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, pairwise
@@ -14,6 +14,7 @@ from streamgrad.formats.wanted import fold
 
 DELIMITERS = "\t;,|"  # ties go to the earlier: commas also turn up inside values
 ROWS_EXAMINED = 100
+_NO_DELIMITER = "\x1f"
 MAX_ROWS_ABOVE_HEADER = 30
 
 _VALUE = re.compile(r"[-+]?[.,]?\d[-+\d.,:/ ]*(?:[eE][-+]?\d+|T\d\d:\S+)?")
@@ -46,8 +47,10 @@ class _Row:
         return [] if counts_up and len(found) < len(self.cells) else found
 
 
-def find_dialect(name: str, head: bytes, options: Files, fields: Collection[str]) -> Dialect:
-    """Work out the dialect from a file's first bytes."""
+def find_dialect(
+    name: str, head: bytes, options: Files, fields: Sequence[Sequence[str]]
+) -> Dialect:
+    """Work it out from a file's first bytes, and the names that each known field may have."""
     start, delimiters = 0, DELIMITERS
     if declared := re.match(rb'"?sep=([ -~\t])"?[,;\t]*[\r\n]', head, re.IGNORECASE):
         start, delimiters = declared.end(), declared[1].decode()
@@ -59,7 +62,9 @@ def find_dialect(name: str, head: bytes, options: Files, fields: Collection[str]
         raise ConfigError(f"files.delimiter cannot be {delimiters!r}; use an ASCII separator")
 
     tables = {mark: list(islice(_rows(head, start, mark), ROWS_EXAMINED)) for mark in delimiters}
-    wanted = {fold(field) for field in fields}
+    wanted = {fold(name): number for number, names in enumerate(fields) for name in names}
+    if len(delimiters) > 1 and (only := _only_column(head, start, wanted, options.names)):
+        return only
 
     def fit(mark: str) -> tuple[int, int]:
         rows = tables[mark]
@@ -87,6 +92,27 @@ def find_dialect(name: str, head: bytes, options: Files, fields: Collection[str]
     return Dialect(delimiter, columns, data_start)
 
 
+def _only_column(
+    head: bytes, start: int, wanted: Mapping[str, int], names: Sequence[str]
+) -> Dialect | None:
+    """A row that is just the one field's name is the header, whatever marks the values hold."""
+    rows = list(islice(_rows(head, start, _NO_DELIMITER), MAX_ROWS_ABOVE_HEADER))
+    if len(names) == 1 and rows:
+        return Dialect(_NO_DELIMITER, names, _first_data(rows, names))
+    if len(set(wanted.values())) == 1 and not names:
+        for at, row in enumerate(rows):
+            if _named(row, wanted):
+                # It may be a title, above a header that has the name too.
+                cells = (
+                    cell
+                    for below in rows[at + 1 :]
+                    for cell in re.split(f"[{DELIMITERS}]", below.cells[0])
+                )
+                is_title = any(fold(cell.strip('" ')) in wanted for cell in islice(cells, 100))
+                return None if is_title else Dialect(_NO_DELIMITER, row.cells, row.end)
+    return None
+
+
 def _rows(head: bytes, start: int, delimiter: str) -> Iterator[_Row]:
     end = start
 
@@ -96,7 +122,7 @@ def _rows(head: bytes, start: int, delimiter: str) -> Iterator[_Row]:
             end = line.end()
             yield line[0].decode(errors="replace")
 
-    # A cell too long for the csv module ends the look ahead; pyarrow will still read it.
+    # A cell too long for the csv module ends the look ahead; our own splitter will still read it.
     with suppress(csv.Error):
         for cells in csv.reader(lines(), delimiter=delimiter, skipinitialspace=True):
             row = _Row([cell.strip() for cell in cells], start, end)
@@ -115,8 +141,8 @@ def _fits(row: _Row, width: int) -> int:
     return width if len(row.cells) >= width and not any(row.cells[width:]) else 0
 
 
-def _named(row: _Row, wanted: set[str]) -> int:
-    return len(wanted.intersection(map(fold, row.cells)))
+def _named(row: _Row, wanted: Mapping[str, int]) -> int:
+    return len({wanted[name] for name in map(fold, row.cells) if name in wanted})
 
 
 def _first_data(rows: Sequence[_Row], names: Sequence[str]) -> int:
@@ -129,11 +155,17 @@ def _first_data(rows: Sequence[_Row], names: Sequence[str]) -> int:
     return rows[0].start
 
 
-def _header(name: str, rows: Sequence[_Row], wanted: set[str]) -> _Row:
+def _header(name: str, rows: Sequence[_Row], wanted: Mapping[str, int]) -> _Row:
     width = _usual_width(rows)
     top = rows[:MAX_ROWS_ABOVE_HEADER]
     best_named = max(top, key=lambda row: _named(row, wanted))
-    if _named(best_named, wanted) > len(wanted) / 2:
+    # One name alone, such as "y", may also be a value.
+    is_sure = _named(best_named, wanted) > 1 or sum(_named(row, wanted) for row in rows) == 1
+    if (
+        _named(best_named, wanted) > len(set(wanted.values())) / 2
+        and is_sure
+        and len(best_named.cells) * 2 > width
+    ):
         return best_named
 
     # The header is the fullest row of names that comes before any row as full of values.

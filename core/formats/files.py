@@ -3,72 +3,74 @@
 from __future__ import annotations
 
 import codecs
+import functools
 import os
 import re
 from collections.abc import Collection, Generator, Iterator, Sequence
-from contextlib import closing
-from typing import Any
+from contextlib import closing, suppress
+from dataclasses import replace
 
 from streamgrad.config import Files
 from streamgrad.errors import DataError
 from streamgrad.formats.batches import Encoded, FileBatch, Table
+from streamgrad.formats.folders import expand_paths, partition_values, shared_folder
+from streamgrad.formats.forms import other_file_form
+from streamgrad.formats.json_names import paths_in
+from streamgrad.formats.partition_columns import with_constants
+from streamgrad.formats.paths import flat_name
+from streamgrad.formats.python_events import as_plain_values
 from streamgrad.formats.signatures import is_kcat_dump, is_recording
-from streamgrad.formats.streams import STDIN, Stream, expand_paths, open_stream
+from streamgrad.formats.streams import STDIN, Stream, open_stream
 from streamgrad.formats.text_table import TextTable
-from streamgrad.formats.wanted import Wanted
+from streamgrad.formats.wanted import Wanted, fold
 
 MAX_BATCH_ROWS = 20_000
 
 _JSON_START = re.compile(rb'\s*(?:\{\s*["}]|\[\s*[{\]])')
 _JSON_NAME = re.compile(r"\.(?:json|jsonl|ndjson)(?:\.gz|\.zstd?)?$", re.IGNORECASE)
-_UNREADABLE = {
-    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "is UTF-16 text; save it as UTF-8",
-    (b"PK\x03\x04",): "is a workbook or a zip archive; save it as CSV, or unzip it",
-    (b"\xd0\xcf\x11\xe0",): "is an Excel workbook; save it as CSV",
-    (b"\xfd7zXZ", b"BZh91AY"): "is compressed with xz or bzip2; unpack it, or use gzip or zstd",
-}
+_ROWS_TO_SHOW_NAMES = 100
+
+
+class NoRows(DataError):
+    pass
 
 
 def read_files(
-    paths: Sequence[str],
-    options: Files,
-    fields: Sequence[str] | None = None,
-    *,
-    optional: Collection[str] = (),
-    verbatim: Collection[str] = (),
+    paths: Sequence[str], options: Files, wanted: Wanted | None = None
 ) -> Iterator[FileBatch]:
-    """Read the events of each file in turn. A path may be a glob, or - for standard input.
+    """Read the events of each file in turn. A path may be a glob, a folder or -.
 
-    Tables give only `fields`, under those spellings, and must have all but the `optional` ones.
-    Numbers and dates in delimited files are put in standard form, except in `verbatim` fields.
+    Tables give only the wanted fields, under those spellings. Local numbers and dates in
+    delimited files are put in standard form.
     """
-    wanted = Wanted(fields=fields, optional=optional, verbatim=verbatim)
-    return _read(expand_paths(paths), options, wanted, sampling=False)
+    return read_each(expand_paths(paths), options, wanted or Wanted(), shared_folder(paths))
 
 
-def sample_events(
-    paths: Sequence[str], options: Files, limit: int = 10_000
-) -> list[dict[str, Any]]:
-    """The first events, as dicts. Standard input can still be read from its start afterwards."""
-    events: list[dict[str, Any]] = []
-    batch = None
-    with closing(_read(expand_paths(paths), options, Wanted(), sampling=True)) as batches:
-        for batch in batches:
-            try:
-                values = as_values(_slice(batch.events, 0, limit - len(events)))
-                events += [value for value in values if isinstance(value, dict)]
-            except (ValueError, ArithmeticError) as error:
-                raise DataError(f"{batch.place(0)} or later: unreadable value: {error}") from None
-            if len(events) >= limit or (not events and batch.first_row >= limit):
-                break
-    if batch is not None and not events:
-        raise DataError(f"{batch.path}: no event is a valid JSON object or Avro record")
-    return events
+def across_files(
+    wanted: Wanted, fields: Collection[str], paths: Sequence[str], options: Files
+) -> Wanted:
+    """Let a file lack any of these fields, so long as another has it."""
+    files = [path for path in expand_paths(paths) if os.path.isfile(path)]
+
+    @functools.cache
+    def names_in(path: str) -> set[str]:
+        with suppress(DataError), closing(read_each([path], options, Wanted(), "")) as batches:
+            events = slice_of(next(batches).events, 0, _ROWS_TO_SHOW_NAMES)
+            return set(map(fold, paths_in(as_plain_values(events))))
+        return set()
+
+    @functools.cache
+    def is_elsewhere(field: str) -> bool:
+        names = {fold(field), fold(flat_name(field, wanted.row_path))}
+        return field in fields and any(names & names_in(path) for path in reversed(files))
+
+    return replace(wanted, is_elsewhere=is_elsewhere) if files[1:] else wanted
 
 
-def _read(
-    paths: Sequence[str], options: Files, wanted: Wanted, sampling: bool
+def read_each(
+    paths: Sequence[str], options: Files, wanted: Wanted, top: str, sampling: bool = False
 ) -> Generator[FileBatch, None, None]:
+    """Of files by their own paths. Folders down to `top` give only columns that are asked for."""
     sizes = [os.path.getsize(p) if p != STDIN and os.path.isfile(p) else 0 for p in paths]
     total_bytes = sum(sizes) if all(sizes) else 0
     bytes_before = 0
@@ -76,18 +78,29 @@ def _read(
     for path, size in zip(paths, sizes, strict=True):
         with open_stream(path, sampling=sampling) as (stored, content):
             first_row = 0
-            for events, share in _read_stream(content, options, wanted):
+            constants, own = _partition_columns(path, wanted, top)
+            for events, share in _read_stream(content, options, own):
+                events = with_constants(events, constants)
                 done = min(stored.bytes_read, size) if share is None else share * size
                 fraction = (bytes_before + done) / total_bytes if total_bytes else None
                 for start in range(0, len(events), MAX_BATCH_ROWS):
-                    part = _slice(events, start, MAX_BATCH_ROWS)
+                    part = slice_of(events, start, MAX_BATCH_ROWS)
                     yield FileBatch(part, stored.name, first_row, fraction)
                     first_row += len(part)
                     found_events = True
         bytes_before += size
     if not found_events:
         others = f", nor have the other {len(paths) - 1} file(s)" if paths[1:] else ""
-        raise DataError(f"{stored.name} has no rows{others}")
+        raise NoRows(f"{stored.name} has no rows{others}")
+
+
+def _partition_columns(path: str, wanted: Wanted, top: str) -> tuple[dict[str, str], Wanted]:
+    """The wanted columns that the path gives, and what is then wanted of the file."""
+    if wanted.fields is None:
+        return partition_values(path, top), wanted
+    values = {fold(name): value for name, value in partition_values(path).items()}
+    constants = {field: values[fold(field)] for field in wanted.fields if fold(field) in values}
+    return constants, replace(wanted, optional={*wanted.optional, *constants})
 
 
 def _read_stream(
@@ -97,9 +110,8 @@ def _read_stream(
     if stream.peek(3) == codecs.BOM_UTF8:
         stream.read(3)
     head = stream.peek(4096)
-    for signatures, complaint in _UNREADABLE.items():
-        if head.startswith(signatures):
-            raise DataError(f"{stream.name} {complaint}")
+    if form := other_file_form(head):
+        raise DataError(f"{stream.name} is {form}")
 
     if is_recording(head) or is_kcat_dump(head):
         from streamgrad.formats.dumps import read_dump
@@ -127,7 +139,7 @@ def _read_stream(
     return ((batch, None) for batch in read_delimited(stream, options, wanted))
 
 
-def _slice(events: Table | Encoded, start: int, rows: int) -> Table | Encoded:
+def slice_of(events: Table | Encoded, start: int, rows: int) -> Table | Encoded:
     if start == 0 and len(events) <= rows:
         return events
     if isinstance(events, Encoded):
@@ -138,16 +150,3 @@ def _slice(events: Table | Encoded, start: int, rows: int) -> Table | Encoded:
 
     # Copied, so that no column starts at an offset into its buffers.
     return pa.concat_batches([events.slice(start, rows)])
-
-
-def as_values(events: Table | Encoded) -> list[Any]:
-    """A Python value an event; None for one that is damaged."""
-    if isinstance(events, TextTable):
-        return events.to_pylist()
-    if not isinstance(events, Encoded):
-        from streamgrad.formats.columns import python_rows
-
-        return python_rows(events)
-    from streamgrad.formats.framing import python_values
-
-    return python_values(events.payloads, events.wire)

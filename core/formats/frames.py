@@ -48,7 +48,9 @@ def id_frame(schema_id: int) -> bytes:
 def fingerprint_frame(schema: Any) -> bytes:
     from fastavro.schema import fingerprint, to_parsing_canonical_form
 
-    canonical = to_parsing_canonical_form(schema)
+    from streamgrad.formats.avro_schemas import parse_schema
+
+    canonical = to_parsing_canonical_form(parse_schema(schema)[0])
     return SINGLE_OBJECT + bytes.fromhex(fingerprint(canonical, "CRC-64-AVRO"))
 
 

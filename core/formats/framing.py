@@ -12,7 +12,8 @@ import numpy as np
 from streamgrad.errors import ConfigError
 from streamgrad.formats import reasons
 from streamgrad.formats.avro import AvroDecoder, FramedAvro
-from streamgrad.formats.avro_plan import Plan, column_name, parse_schema
+from streamgrad.formats.avro_plan import Plan
+from streamgrad.formats.avro_schemas import column_name, parse_schema
 from streamgrad.formats.cells import Cells, Headers, Payloads
 from streamgrad.formats.connect import unwrap
 from streamgrad.formats.frames import (

@@ -29,15 +29,24 @@ from streamgrad.formats.cells import (
 )
 from streamgrad.formats.connect import unwrap
 from streamgrad.formats.frames import ID_FRAME_BYTES, SINGLE_OBJECT
+from streamgrad.formats.json_names import NAMED, Names, names_of, settle_names
+from streamgrad.formats.json_wrappers import (
+    NOT_A_WRAPPER,
+    WRAPS_VALUE,
+    kind_of_wrapper,
+    read_scaled_decimal,
+)
 from streamgrad.formats.numerals import is_digit, read_digits
 from streamgrad.formats.paths import NO_FIELD, FieldTree, wrap64
 from streamgrad.formats.text import (
+    EVERY_BYTE,
     HIGH_BITS,
     LOWER_CASE,
     first_bytes,
     hash_bytes,
     hash_text,
     next_character,
+    put_character,
 )
 
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _MINUS, _PLUS, _DOT, _ZERO, _E, _U = b'"\\,:-+.0eu'
@@ -49,7 +58,6 @@ _SCHEMA, _PAYLOAD, _SINGLE_OBJECT = (
     int.from_bytes(word, "little") for word in (b'"schema"', b'"payload', SINGLE_OBJECT)
 )
 _ENVELOPED = 255  # a status that never leaves this module
-_EVERY_BYTE = 0x0101010101010101
 _UNESCAPED = np.zeros(256, np.uint8)
 _UNESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _HEX_DIGITS = np.full(256, -1, np.int64)
@@ -73,20 +81,31 @@ class JsonReader(NamedTuple):
     edges: Array
     stack: Array
     gaps: Array  # by the hash of the name before
+    names: Names
+    unwraps: bool
 
     @classmethod
-    def of(cls, tree: FieldTree) -> Self:
-        edges = _edge_table(tree)
-        return cls(edges, np.empty(reasons.MAX_DEPTH, _FRAME), np.zeros(len(edges) * 2, _GAP))
+    def of(cls, tree: FieldTree, checks_names: bool = False) -> Self:
+        names, numbers = names_of(tree, checks_names)
+        edges, stack = _edge_table(numbers), np.empty(reasons.MAX_DEPTH, _FRAME)
+        gaps = np.zeros(16 << len(tree.steps).bit_length(), _GAP)
+        return cls(edges, stack, gaps, names, not tree.as_stored)
+
+
+def without_envelope(event: bytes, tree: FieldTree) -> bytes:
+    keeps_key = all(name.startswith("payload.") for name in tree.fields)
+    return unwrap(event, keeps_key, tree.as_stored)
 
 
 class JsonDecoder:
     """Passes over a registry's frame, and unwraps Connect's envelope."""
 
-    def __init__(self, tree: FieldTree) -> None:
-        self._run = partial(decode_objects, JsonReader.of(tree))
+    def __init__(self, tree: FieldTree, checks_names: bool = False) -> None:
+        """With `checks_names`, an event must have some of the features, and misspell none."""
+        self.reader = JsonReader.of(tree, checks_names)
+        self._run = partial(decode_objects, self.reader)
         self._cells_per_event = len(tree.fields)
-        self._keeps_key = all(name.startswith("payload.") for name in tree.fields)
+        self._tree = tree
 
     def decode(self, payloads: Payloads, headers: Headers | None = None) -> Cells:
         def run_unless_enveloped(*arrays: Any) -> int:
@@ -98,14 +117,19 @@ class JsonDecoder:
             return cells
         payloads = list(payloads)
         for event in enveloped:
-            payloads[event] = unwrap(payloads[event] or b"", self._keeps_key)
+            payloads[event] = without_envelope(payloads[event] or b"", self._tree)
         return decode_payloads(payloads, self._run, self._cells_per_event)
 
 
-def _edge_table(tree: FieldTree) -> Array:
+def _edge_table(numbers: dict[str, int]) -> Array:
+    tree = FieldTree(list(numbers))
     nodes = {path: node for node, path in enumerate(tree.steps)}
     edges = [
-        (wrap64(hash_text(name) + nodes[path] * _NODE_SALT), nodes[target], tree.number(target))
+        (
+            wrap64(hash_text(name) + nodes[path] * _NODE_SALT),
+            nodes[target],
+            numbers.get(target, NO_FIELD),
+        )
         for path, steps in tree.steps.items()
         for name, target in steps.items()
     ]
@@ -140,16 +164,6 @@ def _escaped_unit(data: Array, position: int, end: int) -> int:
     return unit
 
 
-@inlined
-def _write_character(data: Array, position: int, point: int) -> int:
-    size = 1 if point < 0x80 else 2 if point < 0x800 else 3 if point < 0x10000 else 4
-    for at in range(position + size - 1, position, -1):
-        data[at] = 0x80 | point & 0x3F
-        point >>= 6
-    data[position] = point if size == 1 else (0xFF00 >> size) & 0xFF | point
-    return position + size
-
-
 @subroutine
 def _finish_string(data: Array, position: int, end: int) -> tuple[int, int]:
     """Unescape the rest of a string in place, which never lengthens it."""
@@ -170,7 +184,7 @@ def _finish_string(data: Array, position: int, end: int) -> tuple[int, int]:
                 point = 0xFFFD  # half a pair, as left by a producer that cut a string
         if point < 0:
             break
-        written = _write_character(data, written, point)
+        written = put_character(data, written, point)
     return 0, -1
 
 
@@ -179,9 +193,9 @@ def _read_string(data: Array, position: int, end: int) -> tuple[int, int]:
     """From after an opening quote: where the text ends, and the position after it or -1."""
     while position < end:
         word = load_word(data, position)
-        quotes, slashes = word ^ _QUOTE * _EVERY_BYTE, word ^ _BACKSLASH * _EVERY_BYTE
+        quotes, slashes = word ^ _QUOTE * EVERY_BYTE, word ^ _BACKSLASH * EVERY_BYTE
         # A byte's top bit is set if it is a quote, a backslash, a control or not ASCII.
-        odd = word | (quotes - _EVERY_BYTE) | (slashes - _EVERY_BYTE) | (word - 0x20 * _EVERY_BYTE)
+        odd = word | (quotes - EVERY_BYTE) | (slashes - EVERY_BYTE) | (word - 0x20 * EVERY_BYTE)
         if odd & HIGH_BITS:
             position += trailing_zeros(odd & HIGH_BITS) >> 3
             if position < end and data[unsigned(position)] == _QUOTE:
@@ -211,7 +225,7 @@ def _skip_number(data: Array, position: int, end: int) -> int:
 
 @inlined
 def _read_scalar(data: Array, byte: int, position: int, end: int) -> tuple[int, int, int, int]:
-    """A cell's kind (-1 for no value), value and length, and the position after it or -1."""
+    """A cell's kind (NAMED for no value), value and length, and the position after it or -1."""
     if byte == _QUOTE:
         stop, after = _read_string(data, position + 1, end)
         return TEXT, position + 1, stop - position - 1, after
@@ -220,15 +234,15 @@ def _read_scalar(data: Array, byte: int, position: int, end: int) -> tuple[int, 
         after = _skip_number(data, digits, end)
         return NUMERAL, position, after - position, after
     if first_bytes(data, position, 4) == _NULL:
-        return -1, 0, 0, position + 4
+        return NAMED, 0, 0, position + 4
     if first_bytes(data, position, 4) == _TRUE:
         return INTEGER, 1, 0, position + 4
     if first_bytes(data, position, 5) == _FALSE:
         return INTEGER, 0, 0, position + 5
     # Not JSON, but Python's json module writes them by default.
     if first_bytes(data, position, 3) == _NAN:
-        return -1, 0, 0, position + 3
-    return -1, 0, 0, digits + 8 if load_word(data, digits) == _INFINITY else -1
+        return NAMED, 0, 0, position + 3
+    return NAMED, 0, 0, digits + 8 if load_word(data, digits) == _INFINITY else -1
 
 
 @inlined
@@ -273,7 +287,7 @@ def _decode_event(
     reader: JsonReader, data: Array, position: int, end: int, cells: Array, count: int
 ) -> tuple[int, int]:
     """Append one event's cells; give its status and the new count of cells."""
-    edges, stack, gaps = reader
+    edges, stack, gaps = reader.edges, reader.stack, reader.gaps
     most = min(count + reasons.MAX_VALUES, len(cells))
     depth, node, field, key, name, frame = 0, 0, NO_FIELD, 0, 0, stack[0]
     byte, position = _skip_space(data, position, end)
@@ -282,6 +296,22 @@ def _decode_event(
         return reasons.SKIPPED if is_null else reasons.BAD_JSON, count
     while True:
         opened = byte == _OPEN_OBJECT or byte == _OPEN_ARRAY
+        kind, value, length = NAMED, 0, 0
+        if byte == _OPEN_OBJECT and field != NO_FIELD and reader.unwraps:
+            scaled_kind, value, after = read_scaled_decimal(data, position, end)
+            if after >= 0:
+                kind, position, opened = scaled_kind, after, False
+        elif not opened:
+            kind, value, length, position = _read_scalar(data, byte, position, end)
+            if not 0 <= position <= end:
+                return reasons.BAD_JSON, count
+            if kind == NAMED and frame["closer"] == _CLOSE_ARRAY:
+                kind, value = TEXT, position  # empty, so that later items keep their places
+        if field != NO_FIELD and (kind != NAMED or reader.names.are_checked):
+            if count == most:
+                return OUT_OF_ROOM if most == len(cells) else reasons.TOO_MANY_VALUES, count
+            put_cell(cells, unsigned(count), field, key, kind, value, length)
+            count += 1
         if opened:
             if depth == len(stack):
                 return reasons.TOO_DEEP, count
@@ -290,16 +320,8 @@ def _decode_event(
             frame["node"], frame["field"], frame["key"] = node, field, key
             depth += 1
             position += 1
-        else:
-            kind, value, length, position = _read_scalar(data, byte, position, end)
-            if not 0 <= position <= end:
-                return reasons.BAD_JSON, count
-            if kind >= 0 and field != NO_FIELD:
-                if count == most:
-                    return OUT_OF_ROOM if most == len(cells) else reasons.TOO_MANY_VALUES, count
-                put_cell(cells, unsigned(count), field, key, kind, value, length)
-                count += 1
 
+        start = stop = 0  # of a name that is not read from a gap
         gap, gap_start = gaps[unsigned(name & (len(gaps) - 1))], position
         is_between_members = not opened and frame["closer"] == _CLOSE_OBJECT
         if is_between_members and _is_next(gap, data, position, end):
@@ -334,6 +356,13 @@ def _decode_event(
                 _remember(gap, data, gap_start, position, name)
         node, field, key = _step(edges, frame, name)
         byte, position = _skip_space(data, position, end)
+        is_wanted = frame["node"] != _NO_NODE or frame["field"] != NO_FIELD
+        if opened and node == _NO_NODE and is_wanted and depth > 1 and reader.unwraps:
+            wrapper = kind_of_wrapper(data, start, stop, position, end)
+            if wrapper == WRAPS_VALUE:
+                node, field, key = frame["node"], frame["field"], frame["key"]
+            elif wrapper != NOT_A_WRAPPER:
+                field = NO_FIELD
 
 
 @inlined
@@ -382,6 +411,8 @@ def decode_objects(
                 reason, count = _decode_event(reader, data, position, end, cells, bounds[event])
         if reason == OUT_OF_ROOM:
             return OUT_OF_ROOM
+        if reason == reasons.OK and (reader.names.are_checked or reader.names.has_flat_ones):
+            reason, count = settle_names(reader.names, cells, bounds[event], count)
         status[event] = reason
         bounds[event + 1] = count if reason == reasons.OK else bounds[event]
     return 0

@@ -5,7 +5,7 @@ record or a map takes every value below it, keyed by the names between, except w
 field name claims.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from streamgrad.formats.text import hash_text
@@ -16,6 +16,10 @@ NO_FIELD = -1
 def wrap64(number: int) -> int:
     """Overflow as a kernel's integers do."""
     return (number + 2**63) % 2**64 - 2**63
+
+
+def flat_name(field: str, row_path: str | None) -> str:
+    return field.removeprefix(f"{row_path}.") if row_path else field
 
 
 class Place(NamedTuple):
@@ -31,8 +35,16 @@ class Place(NamedTuple):
 
 
 class FieldTree:
-    def __init__(self, fields: Sequence[str]) -> None:
-        self.fields = tuple(fields)
+    def __init__(
+        self,
+        fields: Sequence[str],
+        features: int = 0,
+        row_path: str | None = None,
+        as_stored: bool = False,
+    ) -> None:
+        """The first `features` fields are a model's. The last two arguments are its `Spec`'s."""
+        self.fields, self.features = tuple(fields), features
+        self.row_path, self.as_stored = row_path, as_stored
         self._numbers = {name: number for number, name in enumerate(fields)}
         # A name may itself hold dots, so a step may span several parts of a path.
         self.steps: dict[str, dict[str, str]] = {"": {}}
@@ -43,6 +55,22 @@ class FieldTree:
                 self.steps.setdefault(path, {})
                 for start in range(stop):
                     self.steps[".".join(parts[:start])][".".join(parts[start:stop])] = path
+
+    @property
+    def flat_names(self) -> dict[str, int]:
+        """What the fields of a change event's row are called where it has no envelope."""
+        return {
+            flat_name(name, self.row_path): number
+            for name, number in self._numbers.items()
+            if flat_name(name, self.row_path) not in self._numbers
+        }
+
+    def root(self, names: Iterable[str]) -> Place:
+        """The place of a table or a record that has these names at its top."""
+        is_flat = self.row_path and self.row_path.split(".")[0] not in (
+            name.split(".")[0] for name in names
+        )
+        return Place(self.row_path) if is_flat else Place()
 
     def number(self, path: str) -> int:
         return self._numbers.get(path, NO_FIELD)

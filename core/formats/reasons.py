@@ -32,6 +32,11 @@ UNUSABLE_SCHEMA = 21
 UNKNOWN_FINGERPRINT = 22
 JSON_FOR_AVRO = 23
 AVRO_FOR_JSON = 24
+UNCLEAR_DATE = 25
+UNCLEAR_UNIT = 26
+# Only of events that are to be scored:
+NO_FEATURES = 27
+MISSPELT = 28
 
 _LIKELY = "it was likely written with another schema, or framed otherwise (see source.registry)"
 _REASONS = {
@@ -56,7 +61,19 @@ _REASONS = {
     ),
     BAD_WEIGHT: ("bad_weight", 'the weight "{field}" is not a number from 0 to 1e9'),
     NOT_A_NUMBER: ("not_a_number", '"{field}" is not a number'),
-    NOT_A_TIME: ("not_a_time", '"{field}" is neither an ISO 8601 time nor a time since 1970'),
+    UNCLEAR_DATE: (
+        "unclear_date",
+        '"{field}" may start with the day or the month; write it as 2024-01-31, '
+        'or give the field "dmy" or "mdy" under [features.time_format]',
+    ),
+    UNCLEAR_UNIT: (
+        "unclear_unit",
+        '"{field}" is too small a number for a time since 1970; write it as 2024-01-31, '
+        'or give the field "days", "spreadsheet" or "s" under [features.time_format]',
+    ),
+    NO_FEATURES: ("no_features", "the event has none of the model's fields"),
+    MISSPELT: ("misspelt", "the event spells a field otherwise than the model does"),
+    NOT_A_TIME: ("not_a_time", '"{field}" is neither a date nor a time since 1970'),
     NOT_FINITE: ("not_finite", "learning the event would make a weight infinite; lower the rate"),
     OUT_OF_REACH: (
         "out_of_reach",
@@ -90,7 +107,7 @@ _REASONS = {
         'the event looks like framed Avro; set source.format = "avro", and a registry or schema',
     ),
 }
-REJECT_NAMES = tuple(name for code, (name, _) in _REASONS.items() if code != SKIPPED)
+REJECT_NAMES = tuple(name for code, (name, _) in _REASONS.items() if SKIPPED < code < NO_FEATURES)
 
 
 def reason_name(code: int) -> str:

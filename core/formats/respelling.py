@@ -1,17 +1,15 @@
 """Rewriting a column's numbers or dates in standard form."""
 
-from collections import Counter
-from collections.abc import Sequence
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamgrad.compiled import Array
 from streamgrad.errors import DataError
-from streamgrad.formats.dates import LocalDate, parse_local_date
-from streamgrad.formats.spellings import GROUPERS, MINUS, Dates, Numbers, number_pattern
+from streamgrad.formats.date_order import DateColumn, read_both_ways
+from streamgrad.formats.spellings import GROUPERS, MINUS, Numbers, number_pattern
 from streamgrad.formats.text_table import TextTable
+from streamgrad.formats.times import NO_TIME
 
 _EITHER_MARK = r"^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*$"
 
@@ -23,6 +21,7 @@ class Column:
         self, table: TextTable, position: int, file: str, name: str, rows_before: int
     ) -> None:
         self._cells = _string_array(table.joined(position), table.spans["length"][:, position])
+        self._data, self._spans = table.data, table.spans[:, position]
         self._file, self._name, self._rows_before = file, name, rows_before
 
     def _place(self, row: int) -> str:
@@ -64,39 +63,16 @@ class Column:
             self._cells if plain is cells else pc.if_else(fitting(mark), plain, self._cells)
         )
 
-    def as_dates(self, kind: Dates) -> tuple[Array, Array]:
-        encoded = self._cells.dictionary_encode()
-        cells = encoded.dictionary.to_pylist()
-        dates = [parse_local_date(cell) for cell in cells]
-        kind.order = kind.order or _date_order([date for date in dates if date])
-        for index, date in enumerate(dates):
-            if date is None or not (readings := date.readings()):
-                continue
-            if kind.order in readings:
-                cells[index] = readings[kind.order]
-            elif kind.order is None and len(set(readings.values())) == 1:
-                cells[index] = readings.popitem()[1]
-            else:
-                place = self._place(encoded.indices.to_pylist().index(index))
-                cause = (
-                    f'does not fit the order "{kind.order}"; write all dates one way, or set'
-                    if kind.order
-                    else "may start with the day or the month; set"
-                )
-                raise DataError(
-                    f'{place}: "{cells[index]}" {cause} date_order = "dmy" or "mdy" under [files]'
-                )
-        texts = [cell.encode() for cell in cells]
-        distinct = _string_array(b"".join(texts), np.array([len(text) for text in texts]))
-        return _parts(distinct.take(encoded.indices))
-
-
-def _date_order(dates: Sequence[LocalDate]) -> str | None:
-    readings = [date.readings() for date in dates]
-    shown = Counter(order for found in readings if len(found) == 1 for order in found)
-    if shown:
-        return shown.most_common(1)[0][0]
-    return "dmy" if any(date.dotted for date in dates) else None  # no country writes 12.31.2024
+    def as_dates(self, kind: DateColumn) -> tuple[Array, Array]:
+        times = read_both_ways(self._data, self._spans["start"], self._spans["length"])
+        micros = kind.read(times, lambda row: f'{self._place(row)}: "{self._cells[row]}"')
+        distinct, which = np.unique(micros, return_inverse=True)
+        texts = np.datetime_as_string(distinct.view("datetime64[us]"), "auto").astype(bytes)
+        rewritten = _string_array(b"".join(texts.tolist()), np.strings.str_len(texts))
+        both = pa.concat_arrays([self._cells, rewritten])
+        chosen = np.where(micros == NO_TIME, np.arange(len(micros)), len(micros) + which)
+        indices = pa.Array.from_buffers(pa.int64(), len(chosen), [None, pa.py_buffer(chosen)])
+        return _parts(both.take(indices))
 
 
 def _string_array(joined: Array | bytes, lengths: Array) -> pa.Array:

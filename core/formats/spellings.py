@@ -12,12 +12,14 @@ import numpy as np
 
 from streamgrad.compiled import MASK_BYTES, Array, bytes_within, kernel, unsigned
 from streamgrad.config import Files
-from streamgrad.formats.dates import ISO_TIME, parse_local_date
+from streamgrad.formats.date_order import DateColumn, read_texts_both_ways
 from streamgrad.formats.text_table import TextTable
+from streamgrad.formats.times import DAY_FIRST, MONTH_FIRST, NO_TIME
+from streamgrad.formats.vocabulary import NO_NUMBER_WORDS
+from streamgrad.formats.wanted import Wanted
 
 VALUES_JUDGED = 200
 SHARE_THAT_MUST_FIT = 0.8
-MISSING = frozenset({"", "na", "n/a", "nan", "null", "none", "?", "-", "#n/a"})
 
 # These patterns are run both by Python and by Arrow's RE2.
 _SPACES = " \u00a0\u202f"
@@ -39,6 +41,7 @@ def number_pattern(mark: str, unit: str) -> str:
 
 
 _ANY_NUMBER = {mark: re.compile(number_pattern(mark, _UNITS)) for mark in ".,"}
+_DAY_OR_MONTH_FIRST = re.compile(r"\D{0,11}\d\d?[-/.]\d\d?[-/.]\d")
 _SPACE, _BRACKET, _COMMA, _DOT = b" (,."  # $, % and ' lie between the first two
 
 
@@ -49,18 +52,19 @@ class Numbers:
     trailing_minus: bool
 
 
-@dataclass
-class Dates:
-    order: str | None
-
-
 class Respeller:
     """Holds what one file has shown so far about how each column is spelled."""
 
-    def __init__(self, file: str, options: Files, delimiter: str, first: TextTable) -> None:
+    def __init__(
+        self, file: str, options: Files, delimiter: str, first: TextTable, wanted: Wanted
+    ) -> None:
+        self._usual_orders = {
+            at: wanted.date_orders.get(name) for name, at in first.positions.items()
+        }
+        self._keeps_dates = wanted.keeps_dates
         self._file = file
         self._options = options
-        self._kinds: dict[int, Numbers | Dates | None] = {}
+        self._kinds: dict[int, Numbers | DateColumn | None] = {}
         # Every column is evidence, so a value reads the same whichever fields are wanted.
         for position in range(first.spans.shape[1]):
             self._judge(first, position)
@@ -89,8 +93,18 @@ class Respeller:
         distinct = list(dict.fromkeys(table.texts(position)))
         spread = distinct[:: max(1, len(distinct) // VALUES_JUDGED)]
         cells = (cell.decode().strip() for cell in spread)
-        if values := [cell for cell in cells if cell.lower() not in MISSING]:
-            self._kinds[position] = _judge_numbers(values) or _judge_dates(values, self._options)
+        if values := [cell for cell in cells if cell and cell.lower() not in NO_NUMBER_WORDS]:
+            self._kinds[position] = _judge_numbers(values) or self._judge_dates(values, position)
+
+    def _judge_dates(self, values: Sequence[str], position: int) -> DateColumn | None:
+        """Only dates such as 01/02/2024 need rewriting; the others are plain to any reader."""
+        if self._keeps_dates or not any(map(_DAY_OR_MONTH_FIRST.match, values)):
+            return None
+        times = read_texts_both_ways(values)
+        dates = (np.maximum(times[DAY_FIRST], times[MONTH_FIRST]) != NO_TIME).sum()
+        if dates < SHARE_THAT_MUST_FIT * len(values):
+            return None
+        return DateColumn(self._options.date_order, self._usual_orders.get(position))
 
     def _local(self, table: TextTable, columns: Mapping[str, int]) -> dict[str, int]:
         """The columns whose values may not all be in standard form."""
@@ -104,8 +118,8 @@ class Respeller:
             if at in kinds and self._may_be_local(kinds[at], *found[at])
         }
 
-    def _may_be_local(self, kind: Numbers | Dates, has_dots: int, has_others: int) -> bool:
-        if isinstance(kind, Dates) or kind.trailing_minus or has_others:
+    def _may_be_local(self, kind: Numbers | DateColumn, has_dots: int, has_others: int) -> bool:
+        if isinstance(kind, DateColumn) or kind.trailing_minus or has_others:
             return True
         mark = kind.mark or self._mark
         dots_are_plain = mark == "." or (mark is None and self._dot_is_decimal)
@@ -143,11 +157,3 @@ def _judge_numbers(values: Sequence[str]) -> Numbers | None:
     mark = None if len(dot) == len(comma) else "." if len(dot) > len(comma) else ","
     trailing_minus = any(text.rstrip(_UNITS + _SPACES).endswith("-") for text in numbers)
     return Numbers(mark, "".join(units), trailing_minus)
-
-
-def _judge_dates(values: Sequence[str], options: Files) -> Dates | None:
-    others = [text for text in values if not ISO_TIME.fullmatch(text)]
-    local = sum(bool(date and date.readings()) for date in map(parse_local_date, others))
-    if local and len(values) - len(others) + local >= SHARE_THAT_MUST_FIT * len(values):
-        return Dates(options.date_order)
-    return None

@@ -130,7 +130,9 @@ def _split(
         span["start"], span["length"] = start, end - start
         count, start = count + 1, mark + 1
         if data[unsigned(mark)] != delimiter:
-            if _is_blank(data, spans[sound:count]):
+            # In a table of one column, "" is how a row with no value is written.
+            is_quoted = width == 1 and data[unsigned(max(span["start"] - 1, 0))] == _QUOTE
+            if _is_blank(data, spans[sound:count]) and not (is_quoted and count - sound == 1):
                 count = sound
             elif count - sound != width:
                 return sound, row_start, RAGGED, mark, count - sound

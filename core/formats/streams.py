@@ -1,15 +1,13 @@
-"""Paths, globs and standard input, opened as streams of decompressed bytes."""
+"""Files and standard input, opened as streams of decompressed bytes."""
 
 import functools
-import glob
-import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import BinaryIO
 
-from streamgrad.errors import DataError, near_match
+from streamgrad.errors import DataError
 
 STDIN = "-"
 CHUNK_BYTES = 2 << 20
@@ -44,28 +42,6 @@ class Stream:
 
     def close(self) -> None:
         self.closed = True
-
-
-def expand_paths(paths: Sequence[str]) -> list[str]:
-    """Expand globs, and check every path now rather than hours into a run."""
-    if not paths:
-        raise DataError("no data file is named; give a path, a glob, or - for standard input")
-    found = []
-    for path in map(os.fspath, paths):
-        if path != STDIN and os.path.isdir(path):
-            example = os.path.join(path, "*.csv")
-            raise DataError(f"{path} is a folder; name its files with a glob such as '{example}'")
-        if path == STDIN or os.path.exists(path):
-            found.append(path)
-        elif matches := sorted(filter(os.path.isfile, glob.glob(path, recursive=True))):
-            found += matches
-        elif glob.escape(path) != path:
-            raise DataError(f"no file matches {path}")
-        else:
-            folder, name = os.path.split(path)
-            beside = glob.glob("*", root_dir=folder or None)
-            raise DataError(f"{path}: no such file{near_match(name, beside)}")
-    return found
 
 
 @contextmanager
@@ -129,6 +105,10 @@ def _reporting(read: Callable[[int], bytes], fault: str) -> Callable[[int], byte
             raise DataError(f"{fault}: {error.strerror or error}") from None
 
     return read_or_report
+
+
+def sampled_stdin_bytes() -> int:
+    return len(_sampled_bytes(sys.stdin.buffer))
 
 
 @functools.lru_cache(maxsize=1)

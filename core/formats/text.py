@@ -5,13 +5,24 @@ Stored models depend on these hashes: changing one is a new format version.
 
 import numpy as np
 
-from streamgrad.compiled import Array, inlined, kernel, load_word, shift_right, signed, subroutine
+from streamgrad.compiled import (
+    Array,
+    inlined,
+    kernel,
+    load_word,
+    shift_right,
+    signed,
+    subroutine,
+    unsigned,
+)
 from streamgrad.formats.cells import PADDING
 
 HIGH_BITS = 0x8080808080808080 - 2**64
 _MIXER_1 = 0xBF58476D1CE4E5B9 - 2**64
 _MIXER_2 = 0x94D049BB133111EB - 2**64
+_A, _Z = b"AZ"
 LOWER_CASE = 0x20
+EVERY_BYTE = 0x0101010101010101
 
 
 @inlined
@@ -29,15 +40,44 @@ def first_bytes(data: Array, start: int, length: int) -> int:
 
 
 @inlined
-def hash_bytes(data: Array, start: int, length: int) -> int:
-    state = (length + 1) * _MIXER_2
+def trimmed(data: Array, start: int, length: int) -> tuple[int, int]:
+    while length and data[unsigned(start)] <= 0x20:
+        start += 1
+        length -= 1
+    while length and data[unsigned(start + length - 1)] <= 0x20:
+        length -= 1
+    return start, length
+
+
+@inlined
+def _capitals(word: int) -> int:
+    """`LOWER_CASE` in each byte that is a letter from A to Z."""
+    low = unsigned(word & ~HIGH_BITS)  # a signed sum is taken never to reach the top bit
+    from_a, past_z = unsigned((0x80 - _A) * EVERY_BYTE), unsigned((0x7F - _Z) * EVERY_BYTE)
+    return shift_right(signed(low + from_a) & ~signed(low + past_z) & ~word & HIGH_BITS, 2)  # type: ignore[no-any-return]
+
+
+@inlined
+def lower_case(word: int) -> int:
+    return word | _capitals(word)
+
+
+@inlined
+def hash_in_case(data: Array, start: int, length: int, lowered: int) -> tuple[int, bool]:
+    """The hash, with A to Z in lower case if `lowered` has all bits; and whether all is ASCII."""
+    state, seen = (length + 1) * _MIXER_2, 0
     while length > 8:
-        state = mix(state ^ load_word(data, start))
+        word = load_word(data, start)
+        state, seen = mix(state ^ (word | _capitals(word) & lowered)), seen | word
         start += 8
         length -= 8
-    if length:
-        state ^= first_bytes(data, start, length)
-    return mix(state)
+    word = first_bytes(data, start, length) if length else 0
+    return mix(state ^ (word | _capitals(word) & lowered)), (seen | word) & HIGH_BITS == 0
+
+
+@inlined
+def hash_bytes(data: Array, start: int, length: int) -> int:
+    return hash_in_case(data, start, length, 0)[0]
 
 
 @kernel
@@ -45,9 +85,9 @@ def _hash_buffer(data: Array, length: int) -> int:
     return hash_bytes(data, 0, length)
 
 
-def padded(text: str) -> tuple[Array, int]:
+def padded(text: str | bytes) -> tuple[Array, int]:
     """Text as a buffer that kernels can read, and its length."""
-    encoded = text.encode(errors="replace")
+    encoded = text.encode(errors="replace") if isinstance(text, str) else text
     return np.frombuffer(bytearray(encoded + PADDING), np.uint8), len(encoded)
 
 
@@ -73,6 +113,16 @@ def next_character(data: Array, position: int, end: int) -> tuple[int, int]:
     if point < least or point > 0x10FFFF or 0xD800 <= point < 0xE000:
         return -1, position + 1
     return point, position + size
+
+
+@inlined
+def put_character(data: Array, position: int, point: int) -> int:
+    size = 1 if point < 0x80 else 2 if point < 0x800 else 3 if point < 0x10000 else 4
+    for at in range(position + size - 1, position, -1):
+        data[at] = 0x80 | point & 0x3F
+        point >>= 6
+    data[position] = point if size == 1 else (0xFF00 >> size) & 0xFF | point
+    return position + size
 
 
 @subroutine

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamgrad.compiled import Array, copy_bytes, kernel, unsigned
 from streamgrad.formats.cells import CELL, CELLS_A_SLICE, PADDING, TEXT, Cells, put_cell
-from streamgrad.formats.paths import NO_FIELD, FieldTree, Place
+from streamgrad.formats.paths import NO_FIELD, FieldTree
 
 _NOT_IN_UTF8 = 0xFF
 _WANTED = np.dtype([(name, "i8") for name in ("position", "field", "key")])
@@ -61,6 +61,16 @@ class TextTable:
         data = np.concatenate([*parts, np.frombuffer(PADDING, np.uint8)])
         return replace(self, data=data, spans=spans)
 
+    def with_constants(self, values: Mapping[str, str]) -> Self:
+        width, encoded = self.spans.shape[1], [value.encode() for value in values.values()]
+        spans = np.pad(self.spans.view(np.int64), [(0, 0), (0, len(values))]).view(self.spans.dtype)
+        lengths = np.array(list(map(len, encoded)), np.int32)
+        spans["start"][:, width:] = len(self.data) + np.cumsum(lengths) - lengths
+        spans["length"][:, width:] = lengths
+        data = np.concatenate([self.data, np.frombuffer(b"".join([*encoded, PADDING]), np.uint8)])
+        positions = {**self.positions, **{name: at for at, name in enumerate(values, width)}}
+        return replace(self, data=data, spans=spans, positions=positions)
+
     def cells(self, tree: FieldTree, keeps_empty: bool) -> Iterator[Cells]:
         """A slice at a time."""
         wanted = _wanted(tuple(self.positions.items()), tree)
@@ -76,7 +86,8 @@ class TextTable:
 
 @lru_cache(maxsize=4)
 def _wanted(positions: tuple[tuple[str, int], ...], tree: FieldTree) -> Array:
-    places = ((at, tree.step(Place(), name)) for name, at in positions)
+    root = tree.root(name for name, _ in positions)
+    places = ((at, tree.step(root, name)) for name, at in positions)
     return np.array([(at, p.field, p.key) for at, p in places if p.field != NO_FIELD], _WANTED)
 
 

@@ -1,11 +1,15 @@
 """Matching the fields that a config names to the columns that a table has."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from streamgrad.config import MAX_FIELDS
-from streamgrad.errors import DataError, near_match
+from streamgrad.errors import DataError, listed, near_match, nearest
+from streamgrad.formats.paths import flat_name
+
+_RENAMED = 0.8  # how alike another column's name must be to be the same one, misspelt
 
 
 def fold(name: str) -> str:
@@ -19,7 +23,18 @@ class Wanted:
 
     fields: Sequence[str] | None = None
     optional: Collection[str] = ()
-    verbatim: Collection[str] = ()
+    verbatim: Collection[str] = ()  # whose local numbers and dates are left as they are
+    row_path: str | None = None  # a file may have the rows of change events, with no envelope
+    date_orders: Mapping[str, str | None] = field(default_factory=dict)  # of every time field
+    is_elsewhere: Callable[[str], bool] = lambda _: False  # in another of the files
+    keeps_dates: bool = False  # even 01/02/2024, as a sample does
+    header_has: str | None = None  # where all fields are read: one that is known to be there
+
+    @property
+    def header_names(self) -> list[list[str]]:
+        """Of each field that a header must have, the names that it may have there."""
+        fields = filter(None, [self.header_has]) if self.fields is None else self.fields
+        return [[f, flat_name(f, self.row_path)] for f in fields if f not in self.optional]
 
     def choose(
         self, file: str, columns: Sequence[str], nested: Collection[str] = ()
@@ -49,11 +64,13 @@ class Wanted:
 
         named = [column.strip() for column in columns if column.strip()]
         chosen: dict[int, str] = {}
-        for field in named if self.fields is None else self.fields:
-            parents = [field[:end] for end, letter in enumerate(field) if letter == "."]
-            for name in [field, *reversed(parents)]:
-                at = find(name)
-                if at is not None and (name == field or columns[at] in nested):
+        tops = {fold(column).split(".")[0] for column in named}
+        is_flat = self.row_path is not None and self.row_path.split(".")[0] not in tops
+        for path in named if self.fields is None else self.fields:
+            parents = [path[:end] for end, letter in enumerate(path) if letter == "."]
+            for name in [path, *reversed(parents)]:
+                at = find(flat_name(name, self.row_path) if is_flat else name)
+                if at is not None and (name == path or columns[at] in nested):
                     if chosen.setdefault(at, name) != name:
                         raise DataError(
                             f'{file}: "{chosen[at]}" and "{name}" are the same column; '
@@ -61,11 +78,26 @@ class Wanted:
                         )
                     break
             else:
-                self.report_missing(file, field, named)
+                self.report_missing(file, path, named)
         return dict(sorted(chosen.items()))
 
-    def report_missing(self, file: str, field: str, known: Sequence[str]) -> None:
-        if field not in self.optional:
-            listed = ", ".join(name[:40] for name in known[:12]) + (", ..." if known[12:] else "")
-            hint = near_match(field, known) or f"; it has {listed}"
-            raise DataError(f'{file} has no column "{field}"{hint}')
+    def may_lack(self, path: str, known: Sequence[str]) -> bool:
+        """Whether a file with these names may do without a field."""
+        if path in self.optional:
+            return True
+        tops = {name.split(".")[0] for name in self._spellings}
+        has_some = any(fold(name).split(".")[0] in tops for name in known)
+        is_renamed = nearest(path, self._unused(known), _RENAMED) is not None
+        return has_some and not is_renamed and self.is_elsewhere(path)
+
+    def report_missing(self, file: str, path: str, known: Sequence[str]) -> None:
+        if not self.may_lack(path, known):
+            hint = near_match(path, self._unused(known)) or f"; it has {listed(known, 12)[:500]}"
+            raise DataError(f'{file} has no column "{path}"{hint}')
+
+    @cached_property
+    def _spellings(self) -> set[str]:
+        return {fold(name) for names in self.header_names for name in names}
+
+    def _unused(self, known: Sequence[str]) -> list[str]:
+        return [name for name in known if fold(name) not in self._spellings]

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import groupby
@@ -20,7 +20,8 @@ from confluent_kafka import (
 
 from streamgrad.compiled import Array
 from streamgrad.errors import BrokerError, Unavailable
-from streamgrad.formats.cells import Decoder
+from streamgrad.features.spec import Spec
+from streamgrad.formats.cells import Cells, Decoder, Headers, Payloads
 from streamgrad.kafka.cluster import (
     Cluster,
     assign_paused,
@@ -41,9 +42,25 @@ _START_WAIT_S = 0.1
 _WARN_EVERY_S = 60.0
 
 
+class SourceDecoder:
+    """Follows the model's spec, and can still show the headers of its latest events."""
+
+    def __init__(self, spec: Spec, new_decoder: Callable[[Spec], Decoder]) -> None:
+        self.spec, self._decoder, self._new_decoder = spec, new_decoder(spec), new_decoder
+        self.headers: Headers | None = None
+
+    def use(self, spec: Spec) -> None:
+        if spec != self.spec:
+            self.spec, self._decoder = spec, self._new_decoder(spec)
+
+    def decode(self, payloads: Payloads, headers: Headers | None = None) -> Cells:
+        self.headers = headers
+        return self._decoder.decode(payloads, headers)
+
+
 class KafkaSource:
     def __init__(
-        self, cluster: Cluster, group: str, topics: tuple[str, ...], decoder: Decoder
+        self, cluster: Cluster, group: str, topics: tuple[str, ...], decoder: SourceDecoder
     ) -> None:
         self.assignment: tuple[Partition, ...] = ()
         self.generation = 0
@@ -62,6 +79,9 @@ class KafkaSource:
         self._reported_s = 0.0
         self._short: dict[Partition, float] = {}  # that end before the frontier: when to try again
         self._warned_s = -_WARN_EVERY_S
+
+    def decode_for(self, spec: Spec) -> None:
+        self._decoder.use(spec)
 
     def read_from(self, offsets: Mapping[Partition, int]) -> None:
         with kafka_errors("to move to the model's frontier"), self._renewed_on_failure():

@@ -11,8 +11,7 @@ from streamgrad.errors import ModelError
 from streamgrad.formats.output import replacing
 from streamgrad.model.state import ModelState
 from streamgrad.model.weights import ENTRY
-from streamgrad.protocol.chunks import FORMAT_VERSION
-from streamgrad.protocol.records import Snapshot, decode, encode
+from streamgrad.protocol.records import FORMAT_VERSION, Snapshot, decode, encode
 
 _MAGIC = b"streamgrad\0\0"
 _HEADER = struct.Struct("<12sI8s")
@@ -42,8 +41,8 @@ def load_state(path: str | Path) -> ModelState:
         raise ModelError(f"cannot read the model {path}: {error.strerror}") from None
     if xxh3_64_digest(body.data) != checksum:
         raise ModelError(f"{path} is cut short or corrupted; export or train it again")
-    if version != FORMAT_VERSION:
+    if not 1 <= version <= FORMAT_VERSION:
         raise ModelError(
             f"{path} has format version {version}: it is corrupted, or upgrade streamgrad"
         )
-    return ModelState.from_snapshot(*decode(Snapshot, body, ENTRY))
+    return ModelState.from_snapshot(*decode(Snapshot, body, ENTRY, version))

@@ -39,7 +39,7 @@ def prediction_from(link: Link, total: float) -> float:
 def cost_of(link: Link, prediction: float, label: float) -> float:
     """Log loss, or the squared error."""
     if link.logistic:
-        return -math.log(prediction if label else 1 - prediction)
+        return 0.0 - math.log(prediction if label else 1 - prediction)
     return (prediction - label) ** 2
 
 

@@ -14,12 +14,17 @@ from streamgrad.compiled import Array, inlined, kernel, signed
 from streamgrad.errors import DataError
 from streamgrad.features.featurize import Featurizer
 from streamgrad.features.layout import Scratch, Tables
+from streamgrad.features.presence import no_presence, note_event
 from streamgrad.features.row_kernel import fill_rows
 from streamgrad.features.rows import Rows
 from streamgrad.formats import reasons
 from streamgrad.formats.cells import CELL, PADDING, Cells
-from streamgrad.formats.connect import unwrap
-from streamgrad.formats.json_events import JsonReader, decode_objects, mark_envelopes
+from streamgrad.formats.json_events import (
+    JsonReader,
+    decode_objects,
+    mark_envelopes,
+    without_envelope,
+)
 from streamgrad.model.loss import Link, score_rows
 from streamgrad.model.state import ModelState
 
@@ -56,13 +61,15 @@ class _Work(NamedTuple):
     scored: Array
     predictions: Array
     fault: Array
+    presence: Array  # of the first event of each call
 
 
 class Scorer:
     """Not for several threads at once. `use` a state before scoring, and whenever it changes."""
 
-    def __init__(self, featurizer: Featurizer) -> None:
-        self._fields = featurizer.tree.fields
+    def __init__(self, featurizer: Featurizer, reader: JsonReader) -> None:
+        self._featurizer = featurizer
+        self.presence = no_presence(len(featurizer.tree.fields))
         nothing = Cells(
             np.zeros(len(PADDING), np.uint8),
             np.empty(2 * reasons.MAX_VALUES + 1, CELL),  # of the context and one event
@@ -71,7 +78,7 @@ class Scorer:
         )
         scaling = np.zeros((len(featurizer.spec.numbers) + 1, 2))
         self._work = _Work(
-            reader=JsonReader.of(featurizer.tree),
+            reader=reader,
             tables=featurizer.layout.tables,
             scratch=featurizer.layout.new_scratch(),
             start=np.empty(1, np.int64),
@@ -79,11 +86,12 @@ class Scorer:
             cells=nothing.cells,
             bounds=nothing.bounds,
             status=nothing.status,
-            marks=np.zeros(len(self._fields), np.uint8),
+            marks=np.zeros(len(featurizer.tree.fields), np.uint8),
             rows=featurizer.rows(nothing, scaling, 0, 1, labelled=False),
             scored=np.empty((2, 1)),
             predictions=np.empty(MAX_EVENTS),
             fault=np.zeros(3, np.int64),
+            presence=self.presence,
         )
         self._entries: dict[Any, Callable[..., float]] = {}
         self._make_room(_FIRST_BYTES)
@@ -119,9 +127,9 @@ class Scorer:
         if not math.isnan(self._run(self._work, self._model, self._data, *shape)):
             return self._work.predictions[: len(events)].copy()
         if self._work.fault[_STATUS] != _ENVELOPED:
-            raise self._fault()
-        keeps_key = all(name.startswith("payload.") for name in self._fields)
-        return self.many([unwrap(bytes(event), keeps_key) for event in events], unwraps=False)
+            raise self._fault(parts[self._work.fault[_EVENT] + (context is not None)])
+        tree = self._featurizer.tree
+        return self.many([without_envelope(bytes(event), tree) for event in events], unwraps=False)
 
     def _compile_and_run(self, *arguments: Any) -> float:
         """Later calls go to the compiled entry itself, which spares typing every argument."""
@@ -133,17 +141,17 @@ class Scorer:
         self._room, self._data = size, np.zeros(size + len(PADDING), np.uint8)
         self._bytes = self._data.data
 
-    def _fault(self) -> DataError:
+    def _fault(self, part: Json) -> DataError:
         status, position, number = self._work.fault.tolist()
-        field = self._fields[number]
+        field = self._featurizer.tree.fields[number]
         if status == _TOO_MUCH:
             return DataError(f"the events give over {MAX_TOTAL_FEATURES:,} features; send fewer")
         if status == _CLASH:
             return EventError(position, f'"{field}" is in the context too; keep one', field)
         if status == reasons.OK:
             return EventError(position, "a linear field is too large to score", None)
-        cause = reasons.reason_text(status, field)
-        return EventError(position, cause, field if f'"{field}"' in cause else None)
+        cause = self._featurizer.explain(status, number, bytes(part))
+        return EventError(position, cause, field if cause.startswith(f'"{field}"') else None)
 
 
 @inlined
@@ -185,7 +193,7 @@ def _score_events(
     # Plain constants would have numba compile each callee again, for those values.
     zero, one, labelled = signed(0), signed(1), count < 0
     start, shared, features = work.start, zero, zero
-    start[0], lengths[0] = 0, first_length
+    start[0], lengths[0], has_features = 0, first_length, False
     for part in range(count):
         event = part - signed(has_context)
         # The context's cells stay in front, and each event's own overwrite the last one's.
@@ -194,6 +202,12 @@ def _score_events(
             return _fail(work, signed(_ENVELOPED), event, zero)
         decode_objects(work.reader, data, start, length, own, bounds, status)
         start[0] += lengths[part]
+        # With a context, it is enough that any one of the events has something of its own.
+        has_features |= event != CONTEXT and status[0] != reasons.NO_FEATURES
+        if has_context and status[0] == reasons.NO_FEATURES:
+            if part == count - 1 and not has_features:
+                return _fail(work, signed(reasons.NO_FEATURES), zero, zero)
+            status[0] = reasons.OK
         bounds[1] += shared
         field = _clashing_field(work, shared) if shared else -1
         if field >= 0:
@@ -211,4 +225,6 @@ def _score_events(
             _mark_context(work, shared)
         else:
             work.predictions[event] = work.scored[0, 0]
+        if event == 0:
+            note_event(work.tables, data, work.cells[: bounds[1]], work.presence)
     return work.scored[0, 0]  # type: ignore[no-any-return]

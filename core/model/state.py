@@ -8,6 +8,7 @@ import numpy as np
 from streamgrad.compiled import Array
 from streamgrad.errors import ConfigError
 from streamgrad.features.layout import table_size
+from streamgrad.features.presence import read_presence, vanished
 from streamgrad.features.scaling import read_scaling
 from streamgrad.features.spec import Spec
 from streamgrad.model.weights import WeightTable
@@ -51,6 +52,10 @@ class ModelState:
     def values(self) -> Array:
         """The weights to predict with."""
         return self.weights.values if self._precise is None else self._precise
+
+    @property
+    def vanished_fields(self) -> list[str]:
+        return vanished(self.spec.features.fields, read_presence(self.head.presence))
 
     def set_precise(self, indices: Array, values: Array) -> None:
         """Take a batch solver's weights. Online learning goes on from them rounded to float32."""

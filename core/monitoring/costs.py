@@ -34,6 +34,12 @@ class Sums(NamedTuple):
     def over(cls, blocks: Array) -> Self:
         return cls(*blocks.sum(axis=0).tolist())
 
+    @classmethod
+    def of_labels(cls, labels: Array, weights: Array) -> Self:
+        with np.errstate(over="ignore", invalid="ignore"):
+            sums = float(weights @ labels), float(weights @ labels**2)
+        return cls(len(labels), float(weights.sum()), 0, 0, *sums, 0, 0, 0)
+
     def mean_cost(self) -> float | None:
         return self.cost / self.weight if self.weight else None
 
@@ -43,8 +49,8 @@ class Sums(NamedTuple):
             return None
         mean = self.label / self.weight
         if loss == "squared":
-            return max(self.label_squared / self.weight - mean**2, 0.0)
-        return -sum(share * math.log(share) for share in (mean, 1 - mean) if share > 0)
+            return max(self.label_squared / self.weight - mean * mean, 0.0)
+        return abs(sum(share * math.log(share) for share in (mean, 1 - mean) if share > 0))
 
 
 COLUMNS = len(Sums._fields)

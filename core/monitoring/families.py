@@ -1,9 +1,11 @@
 """Builds Prometheus metric families from plain values."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+MAX_FIELD_SERIES = 500
 
 # One value, or one for each label value or tuple of them. None leaves the series out.
 Values = float | Mapping[Any, float | None] | None
@@ -22,3 +24,8 @@ def _filled(family: GaugeMetricFamily | CounterMetricFamily, values: Values) -> 
         if value is not None:
             family.add_metric([key] if isinstance(key, str) else list(map(str, key)), value)
     return family
+
+
+def vanished_gauge(fields: Sequence[str]) -> Metric:
+    meaning = "1 for a field that nearly all events had, and that the latest lack."
+    return gauge("field_vanished", meaning, dict.fromkeys(fields[:MAX_FIELD_SERIES], 1), "field")

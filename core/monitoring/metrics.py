@@ -7,7 +7,7 @@ from prometheus_client.core import Metric
 from streamgrad.formats.reasons import REJECT_NAMES
 from streamgrad.model.state import ModelState
 from streamgrad.monitoring.costs import WINDOWS, Sums, running_cost
-from streamgrad.monitoring.families import counter, gauge
+from streamgrad.monitoring.families import counter, gauge, vanished_gauge
 from streamgrad.monitoring.quality import calibration_error, ratio, recent_sums
 from streamgrad.monitoring.status import OUTCOMES
 from streamgrad.monitoring.verdict import STATES, judge_curve
@@ -22,6 +22,7 @@ def model_metrics(
     yield from _progress(model.head, now_s)
     yield from _running_costs(model, ours)
     yield from _quality(model)
+    yield vanished_gauge(model.vanished_fields)
     yield from _totals(Sums(*model.costs.totals.tolist()))
 
 

@@ -9,19 +9,17 @@ from prometheus_client.core import Metric, SummaryMetricFamily
 
 from streamgrad.config import Config, Learning
 from streamgrad.features.layout import Layout
+from streamgrad.features.presence import count_missing, no_presence, note_events
 from streamgrad.features.spec import Spec
 from streamgrad.model.rates import AGE, by_group, group_table, rate_of
 from streamgrad.model.sgd import Method
 from streamgrad.model.state import ModelState
-from streamgrad.monitoring.families import counter, gauge
-from streamgrad.monitoring.missing import count_missing
+from streamgrad.monitoring.families import MAX_FIELD_SERIES, counter, gauge
 from streamgrad.protocol.ports import Batch, Source
 from streamgrad.protocol.records import Partition
 from streamgrad.protocol.reducer import REFUSALS
 from streamgrad.protocol.reducer_loop import ReducerLoop
 from streamgrad.protocol.worker_loop import WorkerLoop
-
-MAX_FIELD_SERIES = 500
 
 
 class WorkerRole:
@@ -33,8 +31,8 @@ class WorkerRole:
         self._spec = Spec.of(config)
         self._source = source
         self._sampled: Batch | None = None
-        self._events = 0
-        self._missing = np.zeros(len(self._spec.fields), np.int64)
+        self._presence = no_presence(len(self._spec.fields))
+        self._tables = Layout(self._spec).tables  # its own, since another thread scrapes
 
     def partitions(self) -> Collection[Partition] | None:
         """Until there is a model no worker joins the group, so each answers for all."""
@@ -54,14 +52,13 @@ class WorkerRole:
     def _missing_values(self) -> Iterator[Metric]:
         batch = self.loop.worker.last_batch if self.loop.worker else None
         if batch is not None and batch is not self._sampled:
-            events, missing = count_missing(self._spec, batch.cells)
+            note_events(self._tables, batch.cells, np.arange(len(batch)), self._presence)
             self._sampled = batch
-            self._events += events
-            self._missing += missing
+        events, missing = count_missing(self._presence)
         # From the end, where the label is.
-        counts = list(zip(self._spec.fields, self._missing.tolist(), strict=True))
+        counts = list(zip(self._spec.fields, missing.tolist(), strict=True))
         by_field = dict(counts[-MAX_FIELD_SERIES:])
-        yield counter("inspected_events", "Events searched for missing values.", self._events)
+        yield counter("inspected_events", "Events searched for missing values.", events)
         yield counter("missing_values", "Inspected events that lack a field.", by_field, "field")
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from streamgrad.features.presence import never_seen, read_presence
 from streamgrad.model.state import ModelState
 from streamgrad.monitoring.costs import WINDOWS, Sums, running_cost
 from streamgrad.monitoring.verdict import judge_curve
@@ -41,6 +42,8 @@ def status_of(
         "baseline_loss": totals.baseline_cost(model.spec.loss),
         "convergence": verdict.state,
         "advice": verdict.sentence,
+        "vanished_fields": model.vanished_fields,
+        "empty_fields": never_seen(model.spec.features.fields, read_presence(model.head.presence)),
         "version": model.head.version,
         "good_version": model.head.good_version,
         "held_reason": model.head.held_reason,

@@ -1,13 +1,16 @@
 """Says in words where the cost curve is going."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
 
 from streamgrad.compiled import Array
-from streamgrad.monitoring.costs import Sums
+from streamgrad.monitoring.costs import BLOCK_EVENTS, Sums
 
-State = Literal["improving", "converged", "noisy", "diverging"]
-STATES: tuple[State, ...] = ("improving", "converged", "noisy", "diverging")
+State = Literal["improving", "converged", "noisy", "diverging", "no_better", "one_class"]
+STATES: tuple[State, ...] = get_args(State)
+NO_GAIN = 0.001  # a share of a constant's cost
 
 _MAX_WINDOW_BLOCKS = 100
 _FLAT = 0.01  # a change in cost below this share is no trend
@@ -20,8 +23,33 @@ class Verdict(NamedTuple):
     sentence: str
 
 
+def has_one_class(sums: Sums, loss: str) -> bool:
+    return loss == "logistic" and sums.weight > 0 and sums.baseline_cost(loss) == 0
+
+
+def absence_as_class(label: str, unlabelled: int) -> str:
+    return (
+        f'the label "{label}" has one value, and {unlabelled:,} events have none. If that means '
+        f"false, use --label '{label} != null', or positive_if = \"!= null\" under [label]"
+    )
+
+
 def judge_curve(blocks: Array, loss: str) -> Verdict:
     """Compare the latest half of the blocks, or 100 of them, with as many before."""
+    if (sums := Sums.over(blocks)).events > 1 and sums.baseline_cost(loss) is not None:
+        mean = sums.label / sums.weight
+        if has_one_class(sums, loss) or (sums.baseline_cost(loss) or 0) <= 1e-13 * mean * mean:
+            what = (
+                f"class, the {'positive' if mean else 'negative'} one"
+                if loss == "logistic"
+                else "value"
+            )
+            span = f"in the last {int(sums.events):,} events"
+            return Verdict(
+                "one_class", f"The label has shown only one {what}, {span}; check [label]."
+            )
+    if len(blocks) > 1 and blocks[-1, 0] < BLOCK_EVENTS / 2:  # too short to stand alone
+        blocks = np.vstack([blocks[:-2], blocks[-2] + blocks[-1]])
     size = min(len(blocks) // 2, _MAX_WINDOW_BLOCKS)
     windows = (blocks[-2 * size : -size], blocks[-size:]) if size else (blocks[:0], blocks[:0])
     earlier, later = map(Sums.over, windows)
@@ -37,6 +65,10 @@ def judge_curve(blocks: Array, loss: str) -> Verdict:
     if is_far_worse and is_sure and not (is_falling and now < 2 * baseline):
         advice = f"the cost is {now / baseline:.3g} times a constant's {span}. Lower the rate."
         return Verdict("diverging", f"Diverging: {advice}")
+    if baseline > 0 and now >= (1 - NO_GAIN) * baseline:
+        advice = "It is still falling." if is_falling else "Check the fields."
+        cost = f"{now / baseline:.3g} times a constant's {span}"
+        return Verdict("no_better", f"No better than a constant: the cost is {cost}. {advice}")
     if is_falling:
         return Verdict("improving", f"Improving: the cost fell {change} {span}.")
     if now - before > max(margin, _FLAT * now):

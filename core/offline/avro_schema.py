@@ -3,12 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
+from streamgrad.features.quantities import quantity_of
 from streamgrad.offline.kinds import judge
-from streamgrad.offline.survey import NUMBER, Leaf, Node, as_number, is_missing, survey
+from streamgrad.offline.survey import NUMBER, Leaf, Node, as_number, survey
 
 _TYPES: dict[Any, Any] = {
     bool: "boolean",
@@ -56,7 +57,9 @@ def _scalar_branches(node: Node, column: str) -> list[Any]:
     typed = {
         next((known for known in _TYPES if issubclass(kind, known)), kind) for kind in node.types
     }
-    number_types = {kind for kind in typed if issubclass(kind, int | float | Decimal)} - {bool}
+    number_types = {
+        kind for kind in typed if issubclass(kind, int | float | Decimal | timedelta)
+    } - {bool}
     needs_text = bool(typed - number_types - set(_TYPES))
     numbers = [value for value in node.counts if type(value) in number_types]
     if typed - number_types == {str} and node.examples:
@@ -64,12 +67,14 @@ def _scalar_branches(node: Node, column: str) -> list[Any]:
         if judge(Leaf(column, node)).kind == "numeric":
             spelled = list(filter(NUMBER.fullmatch, texts))
             numbers += spelled
-            needs_text = not all(map(is_missing, set(texts).difference(spelled)))
+            needs_text = any(quantity_of(text) is not None for text in set(texts) - set(spelled))
 
     branches = [branch for kind, branch in _TYPES.items() if kind in typed]
     if numbers or number_types:
         whole = all((as_number(value) or 0.0).is_integer() for value in numbers)
-        needs_text |= any(type(value) is int and abs(value) >= 2**63 for value in numbers)
+        needs_text |= any(
+            type(value) in (int, Decimal) and abs(value) >= 2**63 for value in numbers
+        )
         # A union may hold only one long, and a timestamp is one.
         branches += ["long", "double"] if whole and datetime not in typed else ["double"]
     return [*branches, "string"] if needs_text else branches

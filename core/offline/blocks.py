@@ -18,6 +18,7 @@ from streamgrad.features.spec import Spec
 from streamgrad.formats.cells import Cells
 from streamgrad.formats.reasons import OK, REJECTS_SHOWN, SKIPPED, reason_name
 from streamgrad.model.loss import Link
+from streamgrad.monitoring.costs import Sums
 from streamgrad.offline.pieces import Piece, with_scaling
 from streamgrad.offline.spool import size_in_cells
 
@@ -54,6 +55,7 @@ class Census:
         # In how many rows each word is; for a classifier, by label.
         self.words = np.zeros((2, len(self.uses) if spec.features.text else 0), np.int64)
         self.positives = 0
+        self.labels = Sums.of_labels(np.empty(0), np.empty(0))  # only for a verdict
         self.statuses: Counter[int] = Counter()
         self.first_rejects: list[tuple[tuple[int, int], str]] = []
         self._lock = threading.Lock()
@@ -69,9 +71,11 @@ class Census:
     def add(self, featurizer: Featurizer, rows: Rows) -> None:
         used, is_logistic = slice(rows.bounds[-1]), featurizer.spec.loss == "logistic"
         is_positive = (rows.labels == 1) & (rows.status == OK) & is_logistic
+        labels = Sums.of_labels(rows.labels[rows.status == OK], rows.weights[rows.status == OK])
         with self._lock:
             self.statuses.update(dict(enumerate(np.bincount(rows.status).tolist())))
             self.statuses = +self.statuses
+            self.labels = Sums(*np.add(self.labels, labels).tolist())
             self.positives += int(is_positive.sum())
             _count(rows.indices[used], self.uses)
             if self.words.size:

@@ -35,10 +35,10 @@ def tune(
 ) -> Tuned:
     """The winner is fitted again with the validation rows too, and only then meets the test set."""
     points = candidates(config, grid)
-    by_spec: dict[Spec, list[int]] = defaultdict(list)
+    by_spec: dict[str, list[int]] = defaultdict(list)
     # The strongest penalty first: it is quick, and each fit starts the next.
     for number in sorted(range(len(points)), key=lambda number: -points[number][1].model.l2):
-        by_spec[Spec.of(points[number][1])].append(number)
+        by_spec[Spec.of(points[number][1]).to_json()].append(number)
     results: dict[int, dict[str, Any]] = {}
     for numbers in by_spec.values():
         trials = _trials(holdout, [points[number][1] for number in numbers], solver)

@@ -15,6 +15,12 @@ _KIND_COMMENTS = {
     "categorical": "Names, ids and codes: a weight for each value.",
     "text": "Free text: a weight for each word.",
     "time": "Dates and times.",
+    "loose": "Categories whose letter case and way of writing a number do not matter.",
+    "truth_values": "Categories in which t, y, yes and on mean true.",
+}
+_TABLE_COMMENTS = {
+    "missing": "what stands for no value, besides an empty one",
+    "time_format": "the order of day and month, or the unit of a number",
 }
 _LABEL_KEYS = ("field", "positive", "negative", "positive_if", "filter", "id")
 _LOSS_COMMENTS = {"logistic": "predicts a probability", "squared": "predicts a quantity"}
@@ -35,6 +41,9 @@ def config_text(
     for kind, comment in _KIND_COMMENTS.items():
         if fields := getattr(inferred.features, kind):
             features += [f"# {comment}", *_settings(**{kind: fields})]
+    for key, comment in _TABLE_COMMENTS.items():
+        if by_field := getattr(inferred.features, key):
+            features += ["", f"[features.{key}]  # {comment}", *_properties(by_field)]
     file_settings = _settings(**{key: getattr(files, key) for key in files.__struct_fields__})
     tables = [
         [f"name = {_value(name)}  # prefix of the topics and consumer groups"],

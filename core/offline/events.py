@@ -3,16 +3,20 @@
 import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from streamgrad.config import Files
+from streamgrad.features.featurize import Featurizer
 from streamgrad.features.repeats import Repeats
+from streamgrad.features.rows import Rows
 from streamgrad.features.spec import Spec
-from streamgrad.formats.batches import FileBatch
+from streamgrad.formats.absent_fields import AbsentFields
+from streamgrad.formats.batches import Encoded, FileBatch
 from streamgrad.formats.cells import Cells
+from streamgrad.formats.date_order import DateCells
 from streamgrad.formats.decoding import FileDecoder
-from streamgrad.formats.files import read_files
-from streamgrad.formats.paths import FieldTree
+from streamgrad.formats.files import across_files, read_files
 from streamgrad.formats.text_table import TextTable
 
 Item = TypeVar("Item")
@@ -30,6 +34,15 @@ class FileCells(NamedTuple):
     def place(self, row: int) -> str:
         return self.batch.place(self.first_row + row)
 
+    def explain(self, featurizer: Featurizer, rows: Rows, first: int, row: int) -> str:
+        """Why a row is unusable, with its place. `rows` start at this slice's event `first`."""
+        events = self.batch.events
+        payloads = (
+            events.payloads[self.first_row + first + row :] if isinstance(events, Encoded) else ()
+        )
+        cause = featurizer.explain_status(rows, row, payloads[0] if payloads else None)
+        return f"{self.place(first + row)}: {cause}"
+
 
 class Data(NamedTuple):
     """Files to read, how to read them, and whom to tell how far that has got."""
@@ -39,17 +52,29 @@ class Data(NamedTuple):
     on_progress: OnProgress | None = None
 
     def cells(self, spec: Spec, labelled: bool) -> Iterator[FileCells]:
-        optional = spec.optional_fields(labelled)
-        decoder = FileDecoder(FieldTree(spec.fields), optional)
-        batches = read_files(
-            self.paths, self.options, spec.fields, optional=optional, verbatim=spec.worded_fields
+        """Events that are only to be scored must each have some of the features."""
+        tree, repeats = spec.tree(), Repeats(spec) if labelled and spec.label.id else None
+        wanted = across_files(spec.wanted(labelled), spec.features.fields, self.paths, self.options)
+        decoder = FileDecoder(tree, wanted, checks_names=not labelled)
+        batches, absent = (
+            read_files(self.paths, self.options, wanted),
+            AbsentFields(tree, wanted.optional),
         )
-        repeats = Repeats(spec) if labelled and spec.label.id else None
+        dates_of = lru_cache(1)(
+            lambda _: DateCells(tree.fields, wanted.date_orders, self.options.date_order)
+        )
 
         def decoded(batch: FileBatch) -> tuple[FileBatch, Iterable[Cells]]:
             # Cells of text take less time to make than to fetch from another core's cache.
-            slices = decoder.decode(batch)
-            return batch, slices if isinstance(batch.events, TextTable) else list(slices)
+            if isinstance(events := batch.events, TextTable):
+                return batch, decoder.decode(batch)
+            slices = list(decoder.decode(batch))
+            dates_of(batch.path).settle(slices, batch.place)
+            if isinstance(events, Encoded) and events.format == "json":
+                for cells in slices:
+                    absent.note(cells)
+                absent.note_batch(events.payloads, batch.path)
+            return batch, slices
 
         for batch, slices in read_ahead(map(decoded, batches)):
             first_row = 0
@@ -58,6 +83,7 @@ class Data(NamedTuple):
                 first_row += len(cells.status)
             if self.on_progress:
                 self.on_progress(first_row, batch.fraction_read)
+        absent.finish()
 
 
 def read_ahead(items: Iterator[Item], count: int = _BATCHES_AHEAD) -> Iterator[Item]:

@@ -3,28 +3,26 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress, pairwise
-from typing import TYPE_CHECKING, Any
+from itertools import pairwise
+from typing import Any
 
 from msgspec.structs import replace
 
 from streamgrad.config import MAX_FIELDS, Features, Label, LabelValue, Learning
 from streamgrad.config.conditions import parse_filter, split_comparison
-from streamgrad.errors import ConfigError, DataError, near_match
-from streamgrad.formats.reasons import SKIPPED
+from streamgrad.errors import ConfigError, DataError, listed, near_match
+from streamgrad.formats.vocabulary import NO_NUMBER_WORDS, TRUTHS
 from streamgrad.formats.wanted import fold
+from streamgrad.monitoring.verdict import absence_as_class
+from streamgrad.offline.field_spellings import infer_spellings
 from streamgrad.offline.kinds import SHARE_THAT_MUST_FIT, Verdict, judge
 from streamgrad.offline.leaks import LeakCheck
+from streamgrad.offline.selecting import Selector, fields_with_codes
 from streamgrad.offline.survey import Leaf, as_number, is_missing, leaves, survey
 
-if TYPE_CHECKING:
-    from streamgrad.formats.cells import Cells
-
-NAMES_IN_A_NOTE = 8
-
-_TRUTHS: dict[object, float] = {"true": 1, "yes": 1, "false": 0, "no": 0, 1: 1, 0: 0, -1: 0}
-_POSITIVE_WORDS = {"y", "t", "yes", "true", "on", "pos", "positive", "success", "accepted", "won"}
-_NEGATIVE_WORDS = {"n", "f", "no", "false", "off", "neg", "negative"}
+_TRUTHS: dict[Any, float] = {**TRUTHS, 1: 1, 0: 0, -1: 0}
+_POSITIVE_WORDS = {"pos", "positive", "success", "accepted", "won", *filter(TRUTHS.get, TRUTHS)}
+_NEGATIVE_WORDS = {"neg", "negative", "none", *(word for word in TRUTHS if not TRUTHS[word])}
 _LEAK = "gives the label away"
 _DELETED = "__deleted"  # marks a delete once Debezium's envelope has been flattened
 
@@ -53,6 +51,7 @@ def infer_config(
     label: str,
     filter: str | None = None,
     id: str | None = None,
+    date_order: str | None = None,
 ) -> Inferred:
     """Choose the loss, and the kind of each field. `label` may be a comparison.
 
@@ -67,7 +66,11 @@ def infer_config(
         events = _examples_among(events, wanted)
         fields = {leaf.path: leaf for leaf in leaves(survey(events))}
     label_leaf = fields.pop(_find_field(wanted.field, list(fields), "the label"))
-    target = _compare_label(events, wanted) if wanted.rule else _read_label(label_leaf, wanted)
+    target = (
+        _compare_label(events, wanted)
+        if wanted.rule
+        else _read_label(label_leaf, wanted, len(events))
+    )
     # In a Debezium envelope, the rest only describes the row.
     prefix = "after." if wanted.change_field in fields else ""
     unused = {wanted.id, _DELETED}
@@ -88,6 +91,15 @@ def infer_config(
             verdicts[path] = verdict._replace(left_out=_LEAK)
 
     features, feature_notes = _choose_features(verdicts)
+    spellings = infer_spellings(
+        fields, {path: verdicts[path] for path in features.fields}, date_order
+    )
+    with_codes = fields_with_codes(wanted) | (
+        {wanted.field: ()} if _words_as_class(label_leaf) else {}
+    )
+    # A condition is read as its field is, and must select what it did here.
+    spellings["loose"] = tuple(path for path in spellings["loose"] if path not in wanted.fields)
+    features = replace(features, **spellings | {"missing": spellings["missing"] | with_codes})
     label_notes = [target.note]
     if unusable := len(events) - len(labels):
         label_notes.append(f"{unusable:,} of {len(events):,} sampled events have no usable label.")
@@ -129,33 +141,20 @@ def _find_field(name: str, paths: Sequence[str], use: str) -> str:
 
 
 def _no_field(name: str, paths: Sequence[str], use: str) -> DataError:
-    nested = [path for path in paths if path.endswith(f".{name}")]
-    hint = f'; did you mean "{nested[-1]}"?' if nested else near_match(name, paths)
-    listed = f"; the fields are {_quoted(paths)}" if paths else ""
-    return DataError(f'the data has no field "{name}" to use as {use}{hint or listed}')
-
-
-def _selected(events: Sequence[Mapping[str, Any]], label: Label) -> "Cells":
-    """The label's cells of the examples, judged as they will be when learning."""
-    from streamgrad.features.examples import Examples
-    from streamgrad.formats.cells import encode_json
-    from streamgrad.formats.json_events import JsonDecoder
-    from streamgrad.formats.paths import FieldTree
-
-    fields = list(dict.fromkeys([label.field, *(test.field for test in label.conditions)]))
-    cells = JsonDecoder(FieldTree(fields)).decode(encode_json(events))
-    return Examples(label, fields).select(cells)
+    hint = near_match(name, paths)
+    known = f"; the fields are {listed(paths)}" if paths else ""
+    return DataError(f'the data has no field "{name}" to use as {use}{hint or known}')
 
 
 def _examples_among(events: Sequence[Mapping[str, Any]], label: Label) -> list[Mapping[str, Any]]:
-    if examples := list(compress(events, _selected(events, label).status != SKIPPED)):
+    if examples := Selector(label).among(events):
         return examples
     cause = f"meets the filter {label.filter}" if label.filter else "is an insert or an update"
     raise DataError(f"none of the {len(events):,} sampled events {cause}")
 
 
 def _compare_label(events: Sequence[Mapping[str, Any]], label: Label) -> _Target:
-    _, cells, bounds, _ = _selected(events, label)
+    _, cells, bounds, _ = Selector(label).cells_of(events)
     lasts = {
         row: cells[end - 1] for row, (start, end) in enumerate(pairwise(bounds)) if start < end
     }
@@ -175,14 +174,19 @@ def _by_row(leaf: Leaf, numbers: Mapping[Any, float]) -> dict[int, float]:
     return {row: numbers[value] for row, value in placed if value in numbers}
 
 
-def _read_label(leaf: Leaf, label: Label) -> _Target:
+def _read_label(leaf: Leaf, label: Label, events: int) -> _Target:
     name = leaf.path
     if leaf.repeated and len(set(leaf.node.rows)) < len(leaf.node.rows):
-        raise DataError(f'the label "{name}" has several values in one event; it needs just one')
+        raise DataError(
+            f'the label "{name}" has several values in one event; it needs just one. If the data '
+            "is one JSON object that holds all the rows, write each row as an event of its own"
+        )
     classes: Counter[float | str] = Counter()
     meanings: dict[Any, float | str] = {}
-    for value, count in leaf.node.counts.items():
-        if not is_missing(value):
+    words = _words_as_class(leaf)
+    for value, count in (leaf.node.counts + words).items():
+        is_blank = str(value).strip().lower() in NO_NUMBER_WORDS and len(leaf.node.counts) > 2
+        if value in words or not (is_missing(value) or is_blank):
             number = as_number(value)
             meanings[value] = (
                 str(value).strip().casefold().rstrip(".") if number is None else number
@@ -190,6 +194,8 @@ def _read_label(leaf: Leaf, label: Label) -> _Target:
             classes[meanings[value]] += count
     if not classes:
         raise DataError(f'the label "{name}" is empty in every sampled event')
+    if len(classes) == 1 and events - classes.total() > events / 100:
+        raise DataError(absence_as_class(name, events - classes.total()))
 
     # A stray value, such as a repeated header or a total, is a reject and not a class.
     total = classes.total()
@@ -214,10 +220,21 @@ def _read_label(leaf: Leaf, label: Label) -> _Target:
         low, high = min(quantities.values()), max(quantities.values())
         note = f"A quantity: {low:g} to {high:g} in the sample."
         return _Target(label, False, _by_row(leaf, quantities), note)
-    shown = _quoted([str(value).strip()[:20] for value in meanings])
+    shown = listed([str(value).strip()[:20] for value in meanings])
     raise DataError(
         f'the label "{name}" has {len(classes):,} value(s) in the sample ({shown}), not two, and '
         f"is not a number; name the outcome, as in --label '{name} = VALUE'"
+    )
+
+
+def _words_as_class(leaf: Leaf) -> Counter[str]:
+    """Beside just one other word, such as "fraud", "none" is the second class."""
+    node = leaf.node
+    only = str(next(iter(node.counts))).strip().lower() if len(node.counts) == 1 else "1"
+    if only in _TRUTHS or as_number(only) is not None:
+        return Counter()
+    return Counter(
+        v for v in node.values if isinstance(v, str) and v.strip().lower() in ("none", "na")
     )
 
 
@@ -254,7 +271,7 @@ def _choose_features(verdicts: Mapping[str, Verdict]) -> tuple[Features, tuple[s
     for path, verdict in verdicts.items():
         if verdict.left_out:
             by_reason[verdict.left_out].append(path)
-    notes = [f"{action} ({reason}): {_quoted(paths)}." for reason, paths in by_reason.items()]
+    notes = [f"{action} ({reason}): {listed(paths)}." for reason, paths in by_reason.items()]
     notes += [f'"{path}" {verdicts[path].remark}.' for path in kept if verdicts[path].remark]
     kept = kept or list(verdicts)
     if len(kept) > MAX_FIELDS:
@@ -270,8 +287,3 @@ def _choose_features(verdicts: Mapping[str, Verdict]) -> tuple[Features, tuple[s
         time=of_kind("time"),
     )
     return features, tuple(notes)
-
-
-def _quoted(names: Sequence[str]) -> str:
-    more = f" and {len(names) - NAMES_IN_A_NOTE:,} more" if names[NAMES_IN_A_NOTE:] else ""
-    return ", ".join(f'"{name}"' for name in names[:NAMES_IN_A_NOTE]) + more

@@ -1,19 +1,26 @@
 """What kind of feature a field makes, judged by its values and its name."""
 
+import json
 import re
+from collections import Counter
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, time
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from streamgrad.formats.dates import ISO_TIME
+from streamgrad.features.words import count_unspaced
+from streamgrad.formats.date_order import read_texts_both_ways
+from streamgrad.formats.times import MICROS_A_DAY, NO_TIME
+from streamgrad.formats.vocabulary import NO_NUMBER_WORDS
 from streamgrad.offline.survey import Leaf, Node, as_number
 
 Kind = Literal["numeric", "categorical", "text", "time"]
 
 SHARE_THAT_MUST_FIT = 0.98
 ROWS_TO_SHOW_UNIQUENESS = 50
-NO_NUMBER_WORDS = frozenset({"?", "-", "inf", "+inf", "-inf", "#n/a", "infinity"})
+_MOST_MARKERS = 3  # words of a field's own for "no value"
+_SENTINELS = (-999, -9999, -99999, -999999)
+_DAY_COUNTS = {"days": (3_650, 29_220), "spreadsheet": (29_221, 54_789)}  # both from 1980 to 2049
 
 
 def _words(text: str) -> frozenset[str]:
@@ -46,6 +53,8 @@ class Verdict(NamedTuple):
     kind: Kind
     left_out: str = ""  # why the field is of no use, if it is not
     remark: str = ""
+    markers: tuple[str | int, ...] = ()  # that stand for no value here, besides the usual words
+    time_format: str | None = None
 
 
 def name_words(path: str) -> list[str]:
@@ -59,34 +68,92 @@ def name_words(path: str) -> list[str]:
 
 def judge(leaf: Leaf) -> Verdict:
     node, words = leaf.node, name_words(leaf.path)
-    examples = node.examples
+    examples = [value for value in node.examples if not _is_no_number_word(value)]
     numbers = [number for number in map(as_number, examples) if number is not None]
     if leaf.collection:
-        is_vector = leaf.collection == "list" and not all(number.is_integer() for number in numbers)
-        return Verdict("categorical", "lists of fractions" if is_vector else "")
+        return _judge_collection(leaf, examples, numbers)
     if not examples:
         # A category can hold any value that comes later; a numeric field would reject text.
         numeric = words[-1] in _QUANTITIES and words[-1] not in _TIMES
         return Verdict("numeric" if numeric else "categorical")
 
-    others = [] if len(numbers) == len(examples) else [v for v in examples if as_number(v) is None]
-    odd = [value for value in others if str(value).strip().lower() not in NO_NUMBER_WORDS]
-    few_odd = len(odd) <= max(1, (1 - SHARE_THAT_MUST_FIT) * len(examples))
-    if numbers and (not odd or (few_odd and len(set(numbers)) > 10)):
-        verdict = _judge_numbers(node, words, numbers)
-        if odd and verdict.kind == "numeric":
-            return verdict._replace(remark=f'holds "{str(odd[0])[:20]}", which is not a number')
+    odd = [] if len(numbers) == len(examples) else [v for v in examples if as_number(v) is None]
+    if numbers and (verdict := _judge_numbers_among(node, words, numbers, odd)):
         return verdict
-
-    times = sum(isinstance(v, date) or bool(ISO_TIME.fullmatch(str(v).strip())) for v in examples)
-    if times >= SHARE_THAT_MUST_FIT * len(examples):
+    if _are_times(node, examples):
         return Verdict("time")
-    words_a_value = sum(len(v.split()) for v in examples if isinstance(v, str)) / len(examples)
+    texts = [value for value in examples if isinstance(value, str)]
+    words_a_value = sum(len(v.split()) + count_unspaced(v) / 3 for v in texts) / len(examples)
     varied = len(node.counts) > min(100, node.counts.total() / 2)
     named_as_text = words[-1] in _TEXTS
-    if words_a_value >= 8 or (varied and words_a_value >= (1.2 if named_as_text else 2.5)):
-        return Verdict("text")
-    return _category(node, words)
+    is_text = words_a_value >= 8 or (varied and words_a_value >= (1.2 if named_as_text else 2.5))
+    verdict = Verdict("text") if is_text else _category(node, words)
+    if texts and all(map(_is_json, texts[:20])):
+        return verdict._replace(remark="holds JSON as text, so what is in it cannot be named")
+    if odd and len(set(numbers)) > max(10, len(odd)):
+        return verdict._replace(remark=f'is mostly numbers, but "{str(odd[0])[:20]}" is not one')
+    return verdict
+
+
+def _is_no_number_word(value: Any) -> bool:
+    return isinstance(value, str) and value.strip().lower() in NO_NUMBER_WORDS
+
+
+def _is_json(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict | list)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _judge_collection(leaf: Leaf, examples: Sequence[Any], numbers: Sequence[float]) -> Verdict:
+    if len(numbers) < len(examples) or all(number.is_integer() for number in numbers):
+        return Verdict("categorical")
+    lengths = Counter(Counter(leaf.node.rows).values())
+    if leaf.collection == "map" or max(lengths.values()) >= SHARE_THAT_MUST_FIT * lengths.total():
+        return Verdict("numeric")  # each key or position has a weight
+    return Verdict("categorical", "lists of fractions that differ in length")
+
+
+def _judge_numbers_among(
+    node: Node, words: Sequence[str], numbers: Sequence[float], odd: Sequence[Any]
+) -> Verdict | None:
+    """None if the values that are not numbers make it something else."""
+    if odd and len(set(numbers)) <= 10:
+        return None
+    repeated = Counter(
+        str(v).strip() for v in odd if node.counts[v] > 1 and not re.search(r"\d", str(v))
+    )
+    markers: list[str | int] = list(repeated) if len(repeated) <= _MOST_MARKERS else []
+    odd = [value for value in odd if str(value).strip() not in markers]
+    if len(odd) > max(1, (1 - SHARE_THAT_MUST_FIT) * len(numbers)):
+        return None
+    ordinary = [number for number in numbers if number not in _SENTINELS]
+    if ordinary and min(ordinary) > _SENTINELS[0] / 5:
+        markers += sorted({int(number) for number in numbers if number in _SENTINELS})
+        numbers = ordinary
+    verdict = _judge_numbers(node, words, numbers)
+    if verdict.kind == "categorical":
+        return verdict
+    remark = f'holds "{str(odd[0])[:20]}", which is not a number' if odd else ""
+    return verdict._replace(remark=remark, markers=tuple(markers))
+
+
+def _are_times(node: Node, examples: Sequence[Any]) -> bool:
+    """A few times of day, such as the slots of a timetable, are better as categories."""
+    texts = [
+        value.isoformat() if isinstance(value, date | time) else str(value) for value in examples
+    ]
+    times = read_texts_both_ways(texts).max(axis=0)
+    found = times[times != NO_TIME]
+    are_dates = bool((abs(found) > 2 * MICROS_A_DAY).any())
+    return len(found) >= SHARE_THAT_MUST_FIT * len(texts) and (are_dates or len(node.counts) > 100)
+
+
+def _are_compact_dates(numbers: Sequence[float]) -> bool:
+    texts = [re.sub(r"(?<=^\d{8})(?=\d{6}$)", "T", f"{number:.0f}") for number in numbers]
+    is_shaped = all(len(text) in (8, 15) for text in texts)
+    return is_shaped and NO_TIME not in read_texts_both_ways(texts)
 
 
 def _category(node: Node, words: Sequence[str]) -> Verdict:
@@ -102,8 +169,14 @@ def _judge_numbers(node: Node, words: Sequence[str], numbers: Sequence[float]) -
         6e8 < low / 1000**k <= high / 1000**k < 4e9 for k in range(4)
     ):
         return Verdict("time")
+    for unit, (least, most) in _DAY_COUNTS.items():
+        if words[-1] in ("date", "datetime") and least <= low <= high <= most:
+            return Verdict("time", time_format=unit)
     if not all(number.is_integer() for number in numbers):
         return Verdict("numeric")
+    is_named_as_day = bool(_TIMES.intersection(words)) or words[-1] in ("day", "dt", "ds")
+    if low > 1e7 and (is_named_as_day or high - low > 100) and _are_compact_dates(numbers):
+        return Verdict("time")
     padded = any(isinstance(v, str) and re.match(r"\s*0\d", v) for v in node.examples)
     if padded or high >= 2**53 or _named_as_code(words, high):
         return _category(node, words)

@@ -4,7 +4,7 @@ import itertools
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from streamgrad.offline.events import Data
 from streamgrad.offline.spool import Spool
 from streamgrad.protocol.warm_up import WARM_UP_EVENTS
 
-_GIVE_UP_AFTER_EVENTS = 10_000
+_EVENTS_IN_MEMORY = 10_000
 _LARGEST = 1e150  # whose square is still finite
 
 
@@ -47,31 +47,12 @@ def _place(path: str, first_row: int, row: int) -> str:
 def with_scaling(spec: Spec, pieces: Iterator[Piece]) -> tuple[Array, Iterator[Piece]]:
     """A scaling for every number that varies anywhere, and the same pieces again.
 
-    The first events set it, as they do online. While some number has not varied, reading goes
-    on, and the events wait on disk.
+    The first usable events set it, as they do online. While there are too few of those, or some
+    number has not varied, reading goes on, and the events wait on disk.
     """
-    featurizer, held = Featurizer(spec), []
-    parts, events, complaint = (
-        [np.empty((0, len(spec.numbers) + 1))],
-        0,
-        "all are empty or fail label.filter",
-    )
-    for piece in pieces:
-        held.append(piece)
-        numbers, fault = _usable_numbers(featurizer, piece)
-        parts.append(numbers)
-        complaint = fault if fault and not events else complaint
-        events, usable = events + len(piece.cells.status), sum(map(len, parts))
-        if usable >= WARM_UP_EVENTS or (not usable and events >= _GIVE_UP_AFTER_EVENTS):
-            break
-    sample = np.concatenate(parts)[:WARM_UP_EVENTS]
-    if not len(sample):
-        raise DataError(f"none of the first {events:,} rows can be learned: {complaint}")
-    watch = _Watch(spec, merge_scaling(read_scaling(None, spec), fit_scaling(sample, spec)))
-    watch.observe(np.concatenate(parts))
-    late = _read_until_scaled(featurizer, watch, pieces)
-    next(late)
-    return watch.scaling, itertools.chain(held, filter(None, late), pieces)
+    again = _read_until_scaled(spec, pieces)
+    scaling = next(again)
+    return scaling, itertools.chain(again, pieces)
 
 
 def _usable_numbers(featurizer: Featurizer, piece: Piece) -> tuple[Array, str | None]:
@@ -114,14 +95,35 @@ class _Watch:
                 del self.waiting[column]
 
 
-def _read_until_scaled(
-    featurizer: Featurizer, watch: _Watch, pieces: Iterator[Piece]
-) -> Iterator[Piece | None]:
-    """Gives None once the scaling is settled, and then the pieces that were read for it."""
+def _read_until_scaled(spec: Spec, pieces: Iterator[Piece]) -> Iterator[Any]:
+    """Gives the scaling once it is settled, and then the pieces that were read for it."""
+    featurizer, held, stored = Featurizer(spec), [], []
+    events, complaint = 0, None
     with tempfile.TemporaryFile() as file:
-        spool, stored = Spool(file), []
-        while watch.waiting and (piece := next(pieces, None)):
-            stored.append((spool.write(piece.cells), piece.place))
-            watch.observe(_usable_numbers(featurizer, piece)[0])
-        yield None
+        spool = Spool(file)
+
+        def usable_numbers() -> Iterator[Array]:
+            nonlocal events, complaint
+            for piece in pieces:
+                if events < _EVENTS_IN_MEMORY:
+                    held.append(piece)
+                else:
+                    stored.append((spool.write(piece.cells), piece.place))
+                numbers, fault = _usable_numbers(featurizer, piece)
+                events, complaint = events + len(piece.cells.status), complaint or fault
+                yield numbers
+
+        first, found = np.empty((0, len(spec.numbers) + 1)), usable_numbers()
+        while len(first) < WARM_UP_EVENTS and (numbers := next(found, None)) is not None:
+            first = np.concatenate([first, numbers])
+        if not len(first):
+            cause = complaint or "all are empty or fail label.filter"
+            raise DataError(f"none of the {events:,} rows can be learned: {cause}")
+        fitted = fit_scaling(first[:WARM_UP_EVENTS], spec)
+        watch = _Watch(spec, merge_scaling(read_scaling(None, spec), fitted))
+        watch.observe(first)
+        while watch.waiting and (numbers := next(found, None)) is not None:
+            watch.observe(numbers)
+        yield watch.scaling
+        yield from held
         yield from (Piece(spool.read(position), place) for position, place in stored)

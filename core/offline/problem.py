@@ -20,6 +20,7 @@ from streamgrad.model.merge import MAX_SQUARES
 from streamgrad.model.rates import AGE, LOG_RATE, MEAN_WEIGHT, by_group
 from streamgrad.model.state import ModelState
 from streamgrad.monitoring.status import status_of
+from streamgrad.monitoring.verdict import NO_GAIN, absence_as_class
 from streamgrad.offline import descent, exact
 from streamgrad.offline.blocks import BlockMaker, batch_featurizer
 from streamgrad.offline.dask_shards import DaskShards, connect
@@ -115,9 +116,20 @@ class Problem:
             advice = f"Converged in {steps:,} step(s)."
         else:
             advice = f"Not converged after {steps:,} step(s); raise --iterations or model.l2."
+        loss, baseline = (
+            self.loss_of(solution.cost),
+            self.census.labels.baseline_cost(self.spec.loss),
+        )
+        state = "converged" if solution.converged else "improving"
+        # Even noise fits its own rows a little: by about a part in the rows for each weight.
+        chance_gain = min(np.count_nonzero(solution.curvatures) / self.census.learned, 0.02)
+        if solution.converged and baseline and loss >= (1 - NO_GAIN - chance_gain) * baseline:
+            state = "no_better"
+            advice += " The model is no better than a constant; check the fields."
         return status_of(model, {}) | {
-            "loss": self.loss_of(solution.cost),
-            "convergence": "converged" if solution.converged else "improving",
+            "loss": loss,
+            "baseline_loss": baseline,
+            "convergence": state,
             "advice": advice,
             "solver": self._solver.name,
             "iterations": steps,
@@ -153,6 +165,8 @@ def _costs(maker: BlockMaker, stored: StoredShards, shards: Shards) -> descent.C
     census, is_logistic = maker.census, maker.spec.loss == "logistic"
     if is_logistic and census.positives in (0, census.learned):
         side = "positive" if census.positives else "negative"
+        if unlabelled := census.rejects.get("no_label"):
+            raise DataError(absence_as_class(maker.spec.label.field, unlabelled))
         raise DataError(f"all {census.learned:,} usable rows are {side}; a classifier needs both")
     used = np.flatnonzero(census.uses)
     columns = used[np.argsort(-census.uses[used], kind="stable")]

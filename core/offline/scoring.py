@@ -7,10 +7,8 @@ import numpy as np
 
 from streamgrad.api import Model
 from streamgrad.compiled import Array
-from streamgrad.errors import DataError
 from streamgrad.features.rows import Rows
 from streamgrad.formats.reasons import REJECTS_SHOWN, SKIPPED
-from streamgrad.formats.text_table import TextTable
 from streamgrad.model.loss import Link, score
 from streamgrad.offline.evaluation import Outcomes
 from streamgrad.offline.events import SLICES_AHEAD, Data, read_ahead
@@ -31,23 +29,16 @@ class FileScorer:
             yield rows, score(state.values, link, rows)[0]
 
     def _rows(self, data: Data, labelled: bool) -> Iterator[Rows]:
-        state, featurizer, has_values = self._model.state, self._model.featurizer, False
+        state, featurizer = self._model.state, self._model.featurizer
         for piece in data.cells(state.spec, labelled):
-            first, events = 0, piece.batch.events
-            has_values = has_values or bool(
-                events.column_names if isinstance(events, TextTable) else piece.cells.bounds[-1]
-            )
+            first = 0
             for rows in featurizer.all_rows(piece.cells, state.scaling, labelled):
                 bad = np.flatnonzero(rows.status > SKIPPED).tolist()
                 for row in bad[: max(REJECTS_SHOWN - self.bad_rows, 0)]:
-                    cause = featurizer.explain_status(rows, row)
-                    log.warning("%s: %s", piece.place(first + row), cause)
+                    log.warning("%s", piece.explain(featurizer, rows, first, row))
                 self.bad_rows += len(bad)
                 first += len(rows.status)
                 yield rows
-        if not has_values and not self.bad_rows:
-            fields = ", ".join(self._model.fields[:5])
-            raise DataError(f"{data.paths[0]} has none of the model's fields, such as {fields}")
 
     def outcomes(self, data: Data) -> Outcomes:
         return Outcomes.of(self.predictions(data, labelled=True), data.paths[0])

@@ -5,31 +5,44 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
 from itertools import chain
+from random import Random
 from typing import Any, Literal
 
 from streamgrad.errors import DataError
+from streamgrad.formats.vocabulary import MISSING_WORDS, NO_NUMBER_WORDS
 
 MAX_DEPTH = 32
 MAX_KEYS_OF_SPARSE_RECORD = 64
 VALUES_EXAMINED = 400
 
-MISSING_WORDS = frozenset({"", "na", "n/a", "nan", "null", "none"})
 NUMBER = re.compile(r"\s*[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?\s*", re.ASCII)
 
-_SPELLINGS_OF_MISSING = {
-    space + spelling
-    for word in MISSING_WORDS
-    for spelling in (word, word.upper(), word.title(), word.replace("nan", "NaN"))
-    for space in ("", " ")
-}
+
+def _spellings(words: Sequence[str]) -> set[str]:
+    return {
+        space + spelling
+        for word in words
+        for spelling in (
+            word,
+            word.upper(),
+            word.title(),
+            re.sub(r"^na([nt])$", lambda m: f"Na{m[1].upper()}", word),
+        )
+        for space in ("", " ")
+    }
+
+
+_SPELLINGS_OF_MISSING = _spellings(["", *MISSING_WORDS])
+_SPELLINGS_OF_NO_NUMBER = sorted(_spellings(NO_NUMBER_WORDS))
 
 
 def is_missing(value: Any) -> bool:
     if isinstance(value, str):
-        return value.strip().lower() in MISSING_WORDS
+        return value.strip().lower() in ("", *MISSING_WORDS)
     return value is None or value != value
 
 
@@ -38,6 +51,8 @@ def as_number(value: Any) -> float | None:
     if isinstance(value, str):
         if not NUMBER.fullmatch(value):
             return None
+    elif isinstance(value, timedelta):
+        return value.total_seconds()
     elif isinstance(value, bool) or not isinstance(value, int | float | Decimal):
         return None
     try:
@@ -61,16 +76,32 @@ class Node:
     @cached_property
     def counts(self) -> Counter[Any]:
         """How often each value occurs, the usual spellings of a missing one aside."""
-        counts = Counter(self.values)
+        counts = self._all_counts.copy()
         for spelling in (None, *_SPELLINGS_OF_MISSING):
             counts.pop(spelling, None)
         return counts
 
     @cached_property
+    def no_number_words(self) -> list[str]:
+        """Those that occur, such as "NA" or "?", as they are spelled here."""
+        found = filter(self._all_counts.__contains__, _SPELLINGS_OF_NO_NUMBER)
+        return list(dict.fromkeys(map(str.strip, found)))
+
+    @property
+    def has_blanks(self) -> bool:
+        return not self._all_counts.keys().isdisjoint([None, "", " "])
+
+    @cached_property
+    def _all_counts(self) -> Counter[Any]:
+        return Counter(self.values)
+
+    @cached_property
     def examples(self) -> list[Any]:
         """Values from all through the sample, in order, none of them missing."""
         present = list(filter(self.counts.__contains__, self.values))
-        spread = present[:: max(1, len(present) // VALUES_EXAMINED)]
+        # At random, since a fixed stride can fall in with a rhythm of the rows.
+        places = Random(0).sample(range(len(present)), min(len(present), VALUES_EXAMINED))
+        spread = map(present.__getitem__, sorted(places))
         return [value for value in spread if not is_missing(value)]
 
 

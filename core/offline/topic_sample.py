@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from streamgrad.config import Source
 from streamgrad.errors import DataError
+from streamgrad.formats.batches import Encoded
 from streamgrad.formats.decoding import open_registry, wire_of
+from streamgrad.formats.forms import other_message_form, preview
 from streamgrad.formats.frames import (
     JSON,
     SINGLE_OBJECT,
@@ -18,7 +20,8 @@ from streamgrad.formats.frames import (
     is_registry_frame,
     with_frames,
 )
-from streamgrad.formats.framing import UnusableSchema, python_values
+from streamgrad.formats.framing import UnusableSchema
+from streamgrad.formats.python_events import as_plain_values
 
 _MAX_SCHEMAS = 100  # bare events may each seem to name another
 
@@ -49,10 +52,15 @@ def read_sample(
         )
         tries.append((source, wire_of(source, schema), values))
     for source, wire, payloads in tries:
-        events = [event for event in python_values(payloads, wire) if isinstance(event, dict)]
+        decoded = as_plain_values(Encoded(payloads, *wire))
+        events = [event for event in decoded if isinstance(event, dict)]
         if len(events) > len(values) / 2:
             return source, events
 
+    if form := other_message_form(values[0]):
+        raise DataError(
+            f"each event in {name} seems to be {form}\nThe first is: {preview(values[0])}"
+        )
     if is_confluent and given.registry is None:
         cause = "look framed for a schema registry; add --registry URL"
     elif is_confluent and schema is None:
@@ -63,7 +71,7 @@ def read_sample(
         cause = "are single-object Avro; add --schema FILE.avsc"
     else:
         cause = "are neither JSON objects nor framed Avro; for bare Avro, add --schema FILE.avsc"
-    raise DataError(f"the events in {name} {cause}")
+    raise DataError(f"the events in {name} {cause}\nThe first is: {preview(values[0])}")
 
 
 def _registry_wire(source: Source, frames: Counter[bytes]) -> Wire:

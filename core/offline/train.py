@@ -13,6 +13,8 @@ from streamgrad.formats.cells import Cells
 from streamgrad.formats.reasons import REJECTS_SHOWN
 from streamgrad.model.file import load_state
 from streamgrad.model.state import ModelState
+from streamgrad.monitoring.costs import Sums
+from streamgrad.monitoring.verdict import absence_as_class, has_one_class
 from streamgrad.offline.events import SLICES_AHEAD, Data, read_ahead
 from streamgrad.offline.passes import Passes, reordered
 from streamgrad.offline.rounds import Rounds
@@ -21,7 +23,6 @@ from streamgrad.protocol.records import Reject
 
 log = logging.getLogger(__name__)
 
-_GIVE_UP_AFTER_REJECTS = 10_000
 _NAMING_CELLS = 1_000_000
 
 
@@ -52,8 +53,6 @@ def train(
 
     for cells, ready in read_ahead(featurized(), SLICES_AHEAD):
         rounds.learn(cells, ready)
-        if not rounds.worker.events_learned and rounds.events >= _GIVE_UP_AFTER_REJECTS:
-            break
         latest.append(cells)
         latest_events += len(cells.status)
         while latest_events - len(latest[0].status) >= naming_events:
@@ -61,11 +60,17 @@ def train(
     model = rounds.finish()
     if not model.head.total("learned"):
         cause = rejects.shown[0] if rejects.shown else "all are empty or fail label.filter"
-        raise DataError(f"none of the first {rounds.events:,} rows can be learned: {cause}")
-    for line in rejects.shown:
-        log.warning("Rejected %s", line)
+        raise DataError(f"none of the {rounds.events:,} rows can be learned: {cause}")
+    require_absence_is_no_class(model)
     model.names = name_strongest(model, rounds.worker.featurizer, latest)
     return model
+
+
+def require_absence_is_no_class(model: ModelState) -> None:
+    """proto3 and others leave out false, which would leave a model of the true rows alone."""
+    unlabelled, learned = model.head.rejects.get("no_label", 0), model.head.total("learned")
+    if unlabelled > learned / 100 and has_one_class(Sums(*model.costs.totals), model.spec.loss):
+        raise DataError(absence_as_class(model.spec.label.field, unlabelled))
 
 
 class _RejectLog:
@@ -84,3 +89,4 @@ class _RejectLog:
             position = bisect.bisect(self._starts, reject.offset, key=lambda start: start[0])
             start, path = self._starts[position - 1]
             self.shown.append(f"{path}, row {reject.offset - start + 1:,}: {reject.message}")
+            log.warning("Rejected %s", self.shown[-1])

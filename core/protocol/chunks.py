@@ -9,9 +9,18 @@ from xxhash import xxh3_64, xxh3_64_digest
 
 from streamgrad.compiled import Array
 from streamgrad.errors import ModelError
-from streamgrad.protocol.records import Commit, Partial, Record, Rollback, Snapshot, encode
+from streamgrad.protocol.records import (
+    FORMAT_VERSION,
+    Commit,
+    Partial,
+    R,
+    Record,
+    Rollback,
+    Snapshot,
+    decode,
+    encode,
+)
 
-FORMAT_VERSION = 1
 CHUNK_BYTES = 512 << 10  # half of Kafka's default limit on a message
 KINDS: tuple[type[Record], ...] = (Partial, Commit, Snapshot, Rollback)
 
@@ -23,6 +32,7 @@ _BYTES_ON_TRUST = 256 << 20  # set aside on a header's word
 
 
 class Chunk(NamedTuple):
+    version: int
     kind: type[Record]
     record_id: bytes
     number: int
@@ -62,14 +72,15 @@ def parse_chunk(message: bytes | memoryview) -> Chunk | None:
         raise ModelError(f"format version {version} is newer than this streamgrad; upgrade it")
     if magic != _MAGIC or kind >= len(KINDS):
         return None
-    return Chunk(KINDS[kind], record_id, number, total, checked[_HEADER.size :])
+    return Chunk(version, KINDS[kind], record_id, number, total, checked[_HEADER.size :])
 
 
 class Assembly:
     """Each chunk is copied in as it comes, so that a large record is never held twice."""
 
-    def __init__(self, first_offset: int) -> None:
+    def __init__(self, first_offset: int, version: int) -> None:
         self.first_offset = first_offset
+        self._version = version
         self.chunks = 0
         self._bytes, self._size = np.empty(0, np.uint8), 0
 
@@ -86,6 +97,9 @@ class Assembly:
     def joined(self) -> Array:
         return self._bytes[: self._size]
 
+    def record(self, kind: type[R], entry: np.dtype[np.void]) -> tuple[R, Array]:
+        return decode(kind, self.joined(), entry, self._version)
+
 
 class Assembler:
     """Writers' chunks may interleave, repeat, or stop where a writer died."""
@@ -96,7 +110,7 @@ class Assembler:
     def add(self, offset: int, chunk: Chunk) -> Assembly | None:
         """Give the record that this chunk completes, if it does."""
         if chunk.number == 0:
-            self._unfinished.setdefault(chunk.record_id, Assembly(offset))
+            self._unfinished.setdefault(chunk.record_id, Assembly(offset, chunk.version))
         assembly = self._unfinished.get(chunk.record_id)
         if assembly is None or chunk.number != assembly.chunks:
             return None

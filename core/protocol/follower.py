@@ -11,7 +11,7 @@ from streamgrad.model.state import ModelState
 from streamgrad.model.weights import ENTRY
 from streamgrad.protocol.chunks import Assembler, Assembly, Chunk, parse_chunk
 from streamgrad.protocol.ports import Log, OutOfRange
-from streamgrad.protocol.records import Commit, Head, KeptSnapshot, Snapshot, decode
+from streamgrad.protocol.records import Commit, Head, KeptSnapshot, Snapshot
 from streamgrad.protocol.snapshots import base_of
 
 _FIRST_WINDOW = 8  # messages to search for a commit, from the end
@@ -103,7 +103,7 @@ class ModelFollower:
             return
         if chunk.kind is Snapshot:
             self._note_snapshot(assembly)
-        elif chunk.kind is Commit and self._take(*decode(Commit, assembly.joined(), ENTRY)):
+        elif chunk.kind is Commit and self._take(*assembly.record(Commit, ENTRY)):
             # What began before this commit ended cannot be its child.
             self.head_offset = offset + 1
             self._assembler.forget_before(offset)
@@ -143,8 +143,7 @@ class ModelFollower:
             self._listener(state, None)
 
     def _note_snapshot(self, assembly: Assembly) -> None:
-        encoded = assembly.joined()
-        snapshot = decode(Snapshot, encoded, ENTRY)[0]
+        snapshot = assembly.record(Snapshot, ENTRY)[0]
         head = snapshot.head
         if self.state is None or head.model_id != self.state.head.model_id:
             return
@@ -154,7 +153,7 @@ class ModelFollower:
             learned=head.total("learned"),
             head_offset=snapshot.head_offset,
             first_offset=assembly.first_offset,
-            size_bytes=len(encoded),
+            size_bytes=len(assembly.joined()),
             commit_bytes=head.commit_bytes,
             commit_bytes_at_write=self.state.head.commit_bytes,
             suspect=head.held_reason is not None,
@@ -192,7 +191,7 @@ class ModelFollower:
             is_unbroken &= chunk.kind is Snapshot
             whole = assembler.add(offset, chunk) if chunk.kind is Snapshot else None
             if whole and whole.first_offset == kept.first_offset:
-                self._replace(ModelState.from_snapshot(*decode(Snapshot, whole.joined(), ENTRY)))
+                self._replace(ModelState.from_snapshot(*whole.record(Snapshot, ENTRY)))
                 self.head_offset = kept.head_offset
                 # Another reducer's commits may lie before the snapshot's last chunk.
                 self.next_offset = offset + 1 if is_unbroken else kept.head_offset
@@ -221,7 +220,7 @@ def _find_snapshot(log: Log, start: int, end: int) -> KeptSnapshot | None:
         later = [found for found in _chunks(log, first, stop) if found[1].kind is Commit] + later
         assembler = Assembler()
         for assembly in reversed([whole for found in later if (whole := assembler.add(*found))]):
-            snapshots = decode(Commit, assembly.joined(), ENTRY)[0].head.snapshots
+            snapshots = assembly.record(Commit, ENTRY)[0].head.snapshots
             if snapshots and snapshots[-1].head_offset >= start:
                 return snapshots[-1]
             if start == 0:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from streamgrad.compiled import Array
 from streamgrad.features.rows import Rows
+from streamgrad.features.spec import Spec
 from streamgrad.formats.cells import Cells, Payloads
 from streamgrad.protocol.records import Partition, Reject
 
@@ -75,6 +76,9 @@ class Source(Protocol):
 
     assignment: tuple[Partition, ...]
     generation: int  # changes with the assignment, and then nothing is read until `read_from`
+
+    def decode_for(self, spec: Spec) -> None:
+        """From now on, give the cells that this model reads."""
 
     def read_from(self, offsets: Mapping[Partition, int]) -> None:
         """Read these partitions from these offsets, and no others."""

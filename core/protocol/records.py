@@ -1,18 +1,24 @@
 """Our records, as `schemas/` defines them, and their encoding."""
 
 import io
+import json
 import struct
-from typing import NamedTuple, TypeVar
+import zlib
+from functools import cache, lru_cache
+from typing import Any, NamedTuple, TypeVar
 
 import fastavro
 import msgspec
 import numpy as np
+from fastavro.schema import to_parsing_canonical_form
 
 from streamgrad import schemas
 from streamgrad.compiled import Array
+from streamgrad.protocol import format_1
 
+FORMAT_VERSION = 2
 NO_WEIGHTS = np.empty(0, np.uint8)
-_HEADER_SIZE = struct.Struct("<Q")
+_SIZES = struct.Struct("<II")  # of the schema and the datum
 
 
 class Partition(NamedTuple):
@@ -98,6 +104,7 @@ class Head(Record, frozen=True, kw_only=True):
     good_version: int = 0
     guard: Guard = Guard()
     restored_version: int | None = None
+    presence: bytes = b""
 
     def frontier(self) -> dict[Partition, int]:
         return {progress.key: progress.next_offset for progress in self.progress}
@@ -119,6 +126,7 @@ class Partial(Record, frozen=True, kw_only=True):
     warm_up: bool
     tuning_before: bytes
     tuning_after: bytes
+    presence: bytes = b""
 
 
 class Commit(Record, frozen=True, kw_only=True):
@@ -172,12 +180,31 @@ def from_avro(kind: type[R], encoded: bytes) -> R:
 
 def encode(record: Record, weights: Array) -> list[memoryview]:
     """A record and its weights, in parts, so that the weights are not copied."""
-    header = to_avro(record)
-    header += bytes(-len(header) % 8)  # aligns the weights
-    return [memoryview(_HEADER_SIZE.pack(len(header)) + header), weights.view(np.uint8).data]
+    schema, datum = _packed_schema(type(record).__name__), to_avro(record)
+    datum += bytes(-len(schema + datum) % 8)  # aligns the weights
+    header = _SIZES.pack(len(schema), len(datum)) + schema + datum
+    return [memoryview(header), weights.view(np.uint8).data]
 
 
-def decode(kind: type[R], encoded: Array, entry: np.dtype[np.void]) -> tuple[R, Array]:
-    weights_start = _HEADER_SIZE.size + _HEADER_SIZE.unpack_from(encoded.data)[0]
-    record = from_avro(kind, encoded[_HEADER_SIZE.size : weights_start].tobytes())
-    return record, encoded[weights_start:].view(entry)
+def decode(
+    kind: type[R], encoded: Array, entry: np.dtype[np.void], version: int = FORMAT_VERSION
+) -> tuple[R, Array]:
+    """Fields that the writer did not know get their defaults; those that we do not, are dropped."""
+    if version == 1:
+        values, weights_start = format_1.read_record(kind.__name__, encoded)
+    else:
+        schema_size, datum_size = _SIZES.unpack_from(encoded.data)
+        header = io.BytesIO(encoded[_SIZES.size :][: schema_size + datum_size].tobytes())
+        values = fastavro.schemaless_reader(header, _unpacked_schema(header.read(schema_size)))
+        weights_start = _SIZES.size + schema_size + datum_size
+    return msgspec.convert(values, kind, builtin_types=[bytes]), encoded[weights_start:].view(entry)
+
+
+@cache
+def _packed_schema(name: str) -> bytes:
+    return zlib.compress(to_parsing_canonical_form(schemas.load(name)).encode())
+
+
+@lru_cache(maxsize=32)
+def _unpacked_schema(packed: bytes) -> Any:
+    return fastavro.parse_schema(json.loads(zlib.decompress(packed)))

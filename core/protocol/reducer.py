@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from streamgrad.compiled import Array
 from streamgrad.config import Learning
+from streamgrad.features.presence import joined_presence
 from streamgrad.features.scaling import merge_scaling, read_scaling
 from streamgrad.features.spec import Spec
 from streamgrad.model.merge import Merger
@@ -21,7 +22,7 @@ from streamgrad.protocol.records import Commit, Costs, Head, Partial, Partition,
 
 REFUSALS = ("other_model", "old_epoch", "other_topic", "not_at_frontier", "unsound")
 _FORMER_TOPICS_KEPT = 4
-_HEAD_BYTES, _PROGRESS_BYTES = 600, 40  # roughly
+_HEAD_BYTES, _PROGRESS_BYTES = 1200, 40  # roughly
 
 
 class Proposal(NamedTuple):
@@ -42,6 +43,7 @@ def first_commit(
     scaling = None if spec.scaling else read_scaling(None, spec)
     tuning, entries = first_tuning(spec), np.empty(0, ENTRY)
     if seed and seed.head.scaling is not None:
+        spec = replace(spec, as_stored=seed.spec.as_stored)  # or some weights would be lost
         scaling, tuning, entries = carry_over(seed, spec)
     head = Head(
         model_id=model_id,
@@ -98,7 +100,9 @@ def with_topics(head: Head, topic_ids: Mapping[str, str]) -> Head:
 def child_of(head: Head, entries: Array, costs: Sequence[Costs] = ()) -> Head:
     """The next version's head, for a commit that carries these weights and costs."""
     size_bytes = entries.nbytes + sum(len(part.blocks) + len(part.recent) for part in costs)
-    size_bytes += _HEAD_BYTES + len(head.tuning) + _PROGRESS_BYTES * len(head.progress)
+    size_bytes += (
+        _HEAD_BYTES + len(head.tuning) + len(head.presence) + _PROGRESS_BYTES * len(head.progress)
+    )
     version = head.version + 1
     return replace(
         head, version=version, good_version=version, commit_bytes=head.commit_bytes + size_bytes
@@ -149,6 +153,7 @@ def _absorb(head: Head, partial: Partial, spec: Spec) -> tuple[Head, list[int]]:
         rejects=dict(Counter(head.rejects) + Counter(partial.rejects)),
         scaling=scaling,
         tuning=merge_tuning(head.tuning, partial.tuning_before, partial.tuning_after),
+        presence=joined_presence(head.presence, partial.presence),
     )
     positions = {key: position for position, key in enumerate(progress)}
     return absorbed, [positions[span.end.key] for span in partial.spans]

@@ -17,7 +17,7 @@ from streamgrad.protocol.chunks import CHUNK_BYTES, Assembler, parse_chunk, spli
 from streamgrad.protocol.follower import ModelFollower
 from streamgrad.protocol.guard import judged
 from streamgrad.protocol.ports import Log, NewId, OutOfRange, Topics
-from streamgrad.protocol.records import Head, Partial, Record, Rollback, decode
+from streamgrad.protocol.records import Head, Partial, Record, Rollback
 from streamgrad.protocol.reducer import Reducer, first_commit, with_topics
 from streamgrad.protocol.rollback import may_restore, restoring
 from streamgrad.protocol.snapshots import kept_after, log_start, snapshot_due, version_to_copy
@@ -155,9 +155,9 @@ class ReducerLoop:
             if chunk is None or (assembly := self._assembler.add(offset, chunk)) is None:
                 continue
             if chunk.kind is Partial:
-                updates.partials.append(decode(Partial, assembly.joined(), CHANGE))
+                updates.partials.append(assembly.record(Partial, CHANGE))
             elif chunk.kind is Rollback:
-                request = decode(Rollback, assembly.joined(), CHANGE)[0]
+                request = assembly.record(Rollback, CHANGE)[0]
                 updates.rollback = request if may_restore(head, request) else updates.rollback
         return updates
 

@@ -11,7 +11,8 @@ from streamgrad.features.scaling import fit_scaling, read_scaling
 from streamgrad.formats.reasons import OK
 from streamgrad.protocol.ports import Batch
 
-WARM_UP_EVENTS = 2000
+WARM_UP_EVENTS = 2000  # that are usable
+_MAX_EVENTS_HELD = 50_000
 
 
 class Piece(NamedTuple):
@@ -32,9 +33,14 @@ class WarmUp:
         self.events = 0
         self.usable = 0
 
+    @property
+    def room(self) -> int:
+        """How many more events it surely takes. With none usable, it lets them go early."""
+        return min(WARM_UP_EVENTS - (self.usable or self.events), _MAX_EVENTS_HELD - self.events)
+
     def add(self, batch: Batch, start: int) -> int:
         """Take events from `start`, and give the position after the last one taken."""
-        stop = min(len(batch), start + WARM_UP_EVENTS - self.events)
+        stop = min(len(batch), start + self.room)
         rows = self._featurizer.rows(batch.cells, self._unscaled, start, stop, labelled=True)
         stop = start + len(rows.status)
         self._pieces.append(Piece(batch, start, stop))

@@ -9,6 +9,7 @@ import numpy as np
 from streamgrad.compiled import Array
 from streamgrad.config import Learning
 from streamgrad.features.featurize import Featurizer
+from streamgrad.features.presence import SAMPLE_EVERY, no_presence, note_events
 from streamgrad.features.rows import Rows
 from streamgrad.features.scaling import LateScaling, merge_scaling
 from streamgrad.formats import reasons
@@ -71,6 +72,7 @@ class Worker:
             max(_LATE_SCALING_CHECK_EVENTS // learning.batch_size, 1) * learning.batch_size
         )
         self._workers = 1.0
+        self._reset({})
 
     def follow(self, model: ModelState, changed: Array | None) -> None:
         """Take in a commit's changes."""
@@ -94,7 +96,7 @@ class Worker:
     @property
     def is_full(self) -> bool:
         if self._warm_up:
-            return self._warm_up.events >= WARM_UP_EVENTS
+            return self._warm_up.room <= 0
         overflows = self._reject_bytes > _MAX_UNSENT_REJECT_BYTES or self._replica.touches_over(
             weights_a_partial(self._workers)
         )
@@ -147,6 +149,7 @@ class Worker:
             warm_up=warm_up is not None,
             tuning_before=self.model.head.tuning,
             tuning_after=self._replica.tuning.tobytes(),
+            presence=self._presence.tobytes(),
         )
         cut = Cut(partial, self._replica.take_changes(), self.rejects)
         self._reset(self.work.next_offsets())
@@ -154,6 +157,7 @@ class Worker:
 
     def _reset(self, offsets: Mapping[Partition, int]) -> None:
         self.work, self.rejects, self._reject_bytes = Work(offsets), [], 0
+        self._presence = no_presence(len(self.model.spec.fields))
         self._warm_up = None
         self._gaps: list[Batch] = []
 
@@ -200,6 +204,9 @@ class Worker:
         scored = self._replica.learn(rows, scaling)
         scores = Scores(batch.owners[start:stop], rows.status, rows.labels, rows.weights, *scored)
         self.work.add(scores, batch.offsets[start:stop])
+        sampled = np.flatnonzero(batch.offsets[start:stop] % SAMPLE_EVERY == 0)
+        learned = start + sampled[rows.status[sampled] == reasons.OK]
+        note_events(self.featurizer.layout.tables, batch.cells, learned, self._presence)
         if self._on_scores:
             self._on_scores(scores)
         unlearned = np.flatnonzero(rows.status).tolist()
@@ -215,7 +222,7 @@ class Worker:
                 partition=partition.number,
                 offset=int(batch.offsets[start + row]),
                 reason=reasons.reason_name(rows.status[row]),
-                message=self.featurizer.explain_status(rows, row),
+                message=self.featurizer.explain_status(rows, row, payload),
                 payload=payload[:MAX_REJECT_BYTES],
                 truncated=len(payload) > MAX_REJECT_BYTES,
             )

@@ -7,11 +7,13 @@ from streamgrad.compiled import Array
 from streamgrad.config import Config
 from streamgrad.errors import DataError, Unavailable
 from streamgrad.features.spec import Spec
+from streamgrad.formats.absent_fields import AbsentFields
+from streamgrad.formats.forms import preview
 from streamgrad.model.state import ModelState
 from streamgrad.protocol.chunks import CHUNK_BYTES, split
 from streamgrad.protocol.follower import ModelFollower
 from streamgrad.protocol.ports import Batch, Log, NewId, RejectSink, Source, Topics
-from streamgrad.protocol.records import Partition
+from streamgrad.protocol.records import Partition, Reject
 from streamgrad.protocol.worker import Cut, Worker
 
 POLL_S = 0.02
@@ -76,6 +78,8 @@ class WorkerLoop:
         self._refusals = 0
         self._solo: deque[Partition] = deque()
         self._rejects_at_start = 0
+        self._first_reject: Reject | None = None
+        self._absent: AbsentFields | None = None  # until a new model has learned something
 
     def step(self, now_s: float) -> None:
         if not (self.worker and self.worker.has_work):
@@ -111,6 +115,10 @@ class WorkerLoop:
     def _on_commit(self, model: ModelState, changed: Array | None) -> None:
         if changed is None:
             model.require_spec(Spec.of(self._config))
+            self._ports.source.decode_for(model.spec)
+            is_json = self._config.require_source().format == "json"
+            if is_json and self.worker is None and not model.head.total("learned"):
+                self._absent = AbsentFields(model.spec.tree(), model.spec.optional_fields())
         if self.worker is None:
             self.worker = Worker(self._config.model, model)
         else:
@@ -181,6 +189,7 @@ class WorkerLoop:
         """Learn some events, and say whether the source had no more for now."""
         if self._batch is None:
             self._batch, self._cursor = self._ports.source.poll(POLL_S), 0
+            self._check_names(self._batch, worker)
         batch = self._batch
         if self._generation != self._ports.source.generation:
             return False
@@ -194,6 +203,15 @@ class WorkerLoop:
         worker.finish(batch)
         self._batch = None
         return batch.drained
+
+    def _check_names(self, batch: Batch, worker: Worker) -> None:
+        """A misspelt field must stop a new pipeline, before it has learned without it."""
+        if self._absent and worker.model.head.total("learned"):
+            self._absent.finish(is_fatal=False)
+            self._absent = None
+        if self._absent:
+            self._absent.note(batch.cells)
+            self._absent.note_batch(batch.payloads, ", ".join(self._config.require_source().topics))
 
     def _send_loss(self, worker: Worker, batch: Batch, now_s: float) -> None:
         """A warm-up has no place for what retention took, so that goes first and alone."""
@@ -220,11 +238,13 @@ class WorkerLoop:
         count = self._rejects_at_start + len(rejects)
         if worker.events_learned or not rejects:
             return
+        self._first_reject = self._first_reject or rejects[0]
         if 0 < self._config.require_source().stop_after_rejects <= count:
-            last = rejects[-1]
+            first = self._first_reject
             raise DataError(
                 f"all of the first {count:,} events were rejected, as at "
-                f"{last.topic}[{last.partition}] offset {last.offset}: {last.message}\n"
+                f"{first.topic}[{first.partition}] offset {first.offset}: {first.message}\n"
+                f"That event is: {preview(first.payload)}\n"
                 "Fix the config, or set source.stop_after_rejects = 0 to pass over them."
             )
         self._rejects_at_start = count if cut else self._rejects_at_start

@@ -10,7 +10,6 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 import traceback
 import warnings
 from pathlib import Path
@@ -20,6 +19,7 @@ WORDS = r"""
     "a": "b": "c": "d": {"a": [[[[[[[[ true false null NaN -Infinity \ud83d \ude00 \u00e9 \" "x"
     "schema": "payload": "items": "scale": e308 e-324 9223372036854775808 9007199254740993 UTC
     2024-02-29 T23:59:60 .123456789 +05:30 yes none #N/A
+    "after": "value": "string": "$date": "S": "a.B": pm Sept st
 """
 
 
@@ -54,7 +54,7 @@ def fuzz(folder, seconds):
         made.mkdir(parents=True, exist_ok=True)
     for seed in seeds():
         (corpus / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
-    checked = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=folder)}
+    checked = {"NUMBA_BOUNDSCHECK": "1"}
     compiled = subprocess.Popen(
         [sys.executable, "-m", "tests.fuzz", str(folder), "--compiled"],
         env=os.environ | checked,

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from streamgrad.compiled import kernel
+from streamgrad.compiled import kernel, signed
 from streamgrad.formats.cells import PADDING
-from streamgrad.formats.iso_times import parse_time
 from streamgrad.formats.numerals import parse_number
+from streamgrad.formats.times import ANY_ORDER, parse_duration, parse_time
 
 
 @kernel
@@ -15,7 +15,8 @@ def _number(data, length):
 
 @kernel
 def _time(data, length):
-    return parse_time(data, 0, length)
+    parse_duration(data, 0, length)
+    return parse_time(data, 0, length, signed(ANY_ORDER))
 
 
 def _buffer(text):

@@ -23,11 +23,11 @@ from streamgrad.formats.avro import AvroDecoder
 from streamgrad.formats.cells import FLOAT, INTEGER, TEXT
 from streamgrad.formats.frames import fingerprint_frame, frame_of, id_frame
 from streamgrad.formats.framing import BareDecoder, FramedDecoder
-from streamgrad.formats.iso_times import NO_TIME
 from streamgrad.formats.json_events import JsonDecoder
 from streamgrad.formats.numerals import NOT_PARSED
 from streamgrad.formats.splitting import split_rows
 from streamgrad.formats.text_table import TextTable
+from streamgrad.formats.times import EITHER_ORDER
 from tests.fuzz.probes import number_of_text, time_of_text
 from tests.learning import make_config
 from tests.random_avro import (
@@ -56,6 +56,15 @@ FRAMES = [
 ]
 CONFIGS = [
     make_config({"field": "d"}, numeric=["a"], categorical=["b"], text=["c"], ngrams=3),
+    make_config(
+        {"field": "after.d"},
+        categorical=["after.a", "after.b"],
+        time=["after.c"],
+        loose=["after.a"],
+        truth_values=["after.b"],
+        missing={"after.a": ["x", 7]},
+        time_format={"after.c": "dmy"},
+    ),
     make_config({"field": "d", "weight": "a.a"}, time=["a"], linear=["b"], categorical=["c.a"]),
     make_config(
         {"field": "d", "positive": "x"},
@@ -122,7 +131,9 @@ def check_cells(case, cells):
 def check_against_fastavro(case, cells, event, schema, body):
     stream = io.BytesIO(body)
     try:
-        expected = expected_cells(tree(case), fastavro.schemaless_reader(stream, schema))
+        expected = expected_cells(
+            tree(case), value := fastavro.schemaless_reader(stream, schema), tree(case).root(value)
+        )
     except (ArithmeticError, ValueError) as error:  # beyond Python's dates or decimals
         assert not isinstance(error, UnicodeError)
         return
@@ -168,10 +179,10 @@ def avro_block(case, data):
 
 
 def json_event(case, data):
-    cells = JsonDecoder(tree(case)).decode([data, b'"}', data])
+    cells = JsonDecoder(tree(case), checks_names=case > 200).decode([data, b'"}', data])
     assert cells.status[0] == cells.status[2], "an event's neighbours changed its fate"
     check_cells(case, cells)
-    if b"payload" in data or data[:1] == b"\0" or cells.status[0] == reasons.TOO_DEEP:
+    if b"payload" in data or data[:1] == b"\0" or cells.status[0] == reasons.TOO_DEEP or case > 200:
         return
     try:
         value = json.loads(data.decode(), parse_int=float)
@@ -191,7 +202,7 @@ def number(case, data):
 
 def time(case, data):
     micros = time_of_text(data)
-    if micros == NO_TIME:
+    if micros <= EITHER_ORDER:
         return
     try:
         moment = datetime.fromisoformat(data.decode())
@@ -199,7 +210,7 @@ def time(case, data):
     except ValueError:  # a spelling that only we read, such as a leap second
         return
     # Python takes any character to part the date from the time, even the sign of a zone.
-    if data[10:11] not in (b"+", b"-"):
+    if data[10:11] not in (b"+", b"-") and data[4:5] == b"-":
         assert timedelta(microseconds=micros) == wanted
 
 
@@ -221,7 +232,7 @@ def delimited_text(case, data):
     for cells in table.cells(tree(case), keeps_empty=case % 2):
         check_cells(case, cells)
     found = [list(row.values()) for row in table.to_pylist()]
-    if ' "' in text or split.end < len(text.encode()):
+    if ' "' in text or (width == 1 and '"' in text) or split.end < len(text.encode()):
         return
     rows = csv.reader(io.StringIO(text, newline=""))
     assert found == [row for row in rows if "".join(row).strip(" \t\n\v\f\r")]
@@ -257,6 +268,14 @@ def seeds():
     ]
     envelope = {"schema": {"fields": members}, "payload": {"a": "AxY=", "c": 9, "d": True}}
     yield bytes([3, 0]) + json.dumps(envelope).encode()
+    for held in (
+        {"scale": 2, "value": "AxY="},
+        {"$date": {"$numberLong": "1"}},
+        {"x.Y": {"NULL": True}},
+    ):
+        yield from (
+            bytes([3, case]) + json.dumps({"a": held, "B": 1}).encode() for case in (0, 205)
+        )
     for case in range(3):
         yield bytes([7, case]) + b",".join([b'"a ""b""\n"', b"1.5", b"x y"][: case + 1]) + b"\r\n"
     for text in (
@@ -264,6 +283,12 @@ def seeds():
         "9223372036854775807",
         "2024-02-29T12:30:59.123+05:30",
         "N/A",
+        "Tue, 4 Mar 2025 2:05:09 PM GMT+0100 (CET)",
+        "31/01/24 10:15",
+        "20240106T103000Z",
+        "-P1DT2H3.5S",
+        "1,234,567",
+        "123E4567-E89B-12D3-A456-426614174000",
         "É é 語",
     ):
         for target in (4, 5, 6):
