@@ -62,10 +62,10 @@ class Load:
     def _read_topic_through(self):
         _read_through(self.folder.glob(f"kafka/**/{self._topic}-*/*.log"))
 
-    def run_pipeline(self, workers=1):
+    def run_pipeline(self, workers=1, program=STREAMGRAD):
         self._read_topic_through()
         options = ("-c", self.new_config(), f"--workers={workers}", "--until-end", "--json")
-        usage, status = measure_json(STREAMGRAD, "--quiet", "run", *options)
+        usage, status = measure_json(program, "--quiet", "run", *options)
         if status["learned"] != self.rows:
             raise SystemExit("the pipeline did not learn every event")
         return usage

@@ -114,6 +114,31 @@ def time_shape(load, options):
     return usages
 
 
+def beside_another_install(options, folder, broker):
+    """Each command's CPU time, by this streamgrad and by the one that `--other` names."""
+    print_header("command", "rows", "CPU s", "the other's CPU s", "ratio")
+    sized = [(CLICKS, SMALL_ROWS)] + [
+        (s, int(options.events * s.rows)) for s in chosen_shapes(options)
+    ]
+    for shape, rows in sized:
+        has_csv = shape is CLICKS or shape.own_columns
+        load = Load(shape, rows, folder, broker, writes_csv=has_csv, writes_text=False)
+
+        def run(command, program, load=load):
+            model = folder / f"{program == STREAMGRAD}.model"
+            if command == "run":
+                return load.run_pipeline(program=program)
+            arguments = ("-c", load.new_config(), "-o", model) if command == "train" else (model,)
+            return load.measure_on(load.csv_path, program, command, *arguments, load.csv_path)
+
+        for command in ("run", "train", "predict")[: 3 if has_csv else 1]:
+            contenders = {path: partial(run, command, path) for path in (STREAMGRAD, options.other)}
+            ours, theirs = (usage.cpu_s for usage in compare(contenders, options.repeats).values())
+            times = f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.2f}x"
+            print_row(f"`{command}`, {shape.name}", f"{rows:,}", *times)
+        load.delete()
+
+
 def chosen_shapes(options):
     return [shape for shape in SHAPES if shape.name in options.shapes]
 
@@ -128,12 +153,13 @@ def main():
     parser.add_argument("--backlog", type=int, default=10_000_000, help="events, for `kafka`")
     parser.add_argument("--events", type=int, default=3_000_000, help="for the other parts")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--other", metavar="PROGRAM", help="in place of VW: another streamgrad")
     vowpal.add_option(parser)
     options = parser.parse_args()
     streamgrad("compile")
     with tempfile.TemporaryDirectory() as name, LocalBroker(Path(name) / "kafka") as broker:
-        for part in options.parts:
-            PARTS[part](options, Path(name), broker.address)
+        for part in [beside_another_install] if options.other else map(PARTS.get, options.parts):
+            part(options, Path(name), broker.address)
 
 
 if __name__ == "__main__":

@@ -155,6 +155,7 @@ def test_a_filter_may_name_such_a_word(tmp_path):
         (("Y", "N"), ("yes", 0)),
         ((True, False), ("on", "F")),
         (("Größe", "été"), ("GRÖSSE\u00a0", "E\u0301te\u0301")),
+        (("Paris", "Inc."), ("\uff30aris.", "inc")),
         (("A1545", "7"), ("a1545", "7.00")),
         (("1545", "x"), ("1,545", "X")),
     ],

@@ -50,6 +50,7 @@ from streamgrad.formats.vocabulary import (
 
 _ZERO, _PLUS, _MINUS, _DOT, _COMMA, _COLON, _E = b"0+-.,:e"
 _LETTER_BITS = 0x4040404040404040
+_WIDE_FORMS = 0xFEE0  # from ASCII to its full-width forms
 _KIND_SALT = 0x2545F4914F6CDD1D
 
 
@@ -145,6 +146,7 @@ def _hash_folded(folds: Array, folded: Array, data: Array, position: int, end: i
     size = 0
     while position < end:
         point, after = next_character(data, position, end)
+        point -= _WIDE_FORMS if _WIDE_FORMS + 0x20 < point < _WIDE_FORMS + 0x7F else 0
         if 0 <= point < len(folds):
             for part in folds[point]:
                 size = put_character(folded, size, signed(part)) if part else size
@@ -176,6 +178,11 @@ def _read_text(rule: Any, data: Array, kind: int, start: int, length: int) -> tu
     return MISSING if meaning == MISSING_WORD and not rule["has_own_words"] else TEXT, end
 
 
+@inlined
+def _ends_in_loose_dot(rule: Any, data: Array, end: int) -> bool:
+    return data[unsigned(end - 1)] & rule["lowered"] == _DOT  # type: ignore[no-any-return]
+
+
 @subroutine
 def _read_other_category(readings: Readings, data: Array, cell: Any) -> tuple[bool, int]:
     rule, kind, value = readings.rules[cell["field"]], signed(cell["kind"]), cell["value"]
@@ -183,6 +190,7 @@ def _read_other_category(readings: Readings, data: Array, cell: Any) -> tuple[bo
         start, length = trimmed(data, value, signed(cell["length"]))
         if not length:
             return False, 0
+        length -= length > 1 and _ends_in_loose_dot(rule, data, start + length)
         kind, value = _read_text(rule, data, kind, start, length)
         if kind == TEXT:
             holds, name = _hash_text(rule, data, start, value - start)
@@ -207,6 +215,7 @@ def read_plain_text(rule: Any, data: Array, start: int, length: int) -> tuple[bo
         return False, 0
     head = first_bytes(data, start, length)
     is_trimmed = (head & 0xFF > 0x20) & (data[unsigned(start + length - 1)] > 0x20)
+    is_trimmed &= not _ends_in_loose_dot(rule, data, start + length)
     # In a loose field, 1e-05 is a number: its exponent's sign gives it away.
     has_sign = data[unsigned(start + max(length - 3, 0))] | 6 == _PLUS | 6
     may_be_number = (rule["lowered"] != 0) & is_digit(head & 0xFF) & has_sign
