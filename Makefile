@@ -15,18 +15,14 @@ demo: install
 
 # Compiled first, so that no test waits for that.
 test: install
-	$(BIN)/python -m compileall -q core producers consumers schemas
+	$(BIN)/python -m compileall -q streamgrad producers consumers schemas
 	$(BIN)/streamgrad compile
 	$(BIN)/pytest
 
-# mypy cannot follow the folder mapping, so it checks a copy laid out as the wheel is.
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf build/typed && mkdir -p build/typed
-	cp -R core build/typed/streamgrad
-	cp -R producers consumers schemas build/typed/streamgrad
-	$(BIN)/mypy build/typed/streamgrad
+	$(BIN)/mypy -p streamgrad
 
 bench: install
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'

@@ -13,7 +13,7 @@ from confluent_kafka import Consumer, KafkaError, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
 from streamgrad.config import load_config
-from streamgrad.consumers.joiner import ensure_join_topics
+from streamgrad.consumers.join.service import ensure_join_topics
 from streamgrad.kafka.cluster import Cluster
 
 WINDOW_MS, GRACE_MS = 2000, 500

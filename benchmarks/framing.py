@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from benchmarks.harness import print_header, print_row
 from benchmarks.shapes import CLICKS
+from streamgrad.codecs.avro.framing import FramedDecoder
+from streamgrad.codecs.wire import ID_HEADER, fingerprint_frame, id_frame
 from streamgrad.config import parse_config
-from streamgrad.consumers.events import source_decoder
+from streamgrad.consumers.source import source_decoder
+from streamgrad.events.paths import FieldTree
 from streamgrad.features.spec import Spec
-from streamgrad.formats.frames import ID_HEADER, fingerprint_frame, id_frame
-from streamgrad.formats.framing import FramedDecoder
-from streamgrad.formats.paths import FieldTree
 from streamgrad.kafka.source import MAX_BATCH_EVENTS
-from streamgrad.offline.rounds import Rounds
+from streamgrad.training.online.rounds import Rounds
 
 
 def config_of(shape):

@@ -14,9 +14,9 @@ from benchmarks.join import scratch_broker
 from streamgrad.config import load_config
 from streamgrad.kafka.broker import HOST, free_port
 from streamgrad.kafka.cluster import Cluster
-from streamgrad.producers.players import ServerClient
 from streamgrad.producers.publisher import Publisher
-from streamgrad.producers.shipping import shipping_config
+from streamgrad.producers.simulators.players import ServerClient
+from streamgrad.producers.simulators.shipping import shipping_config
 
 PROBE_EVERY_S = 0.05
 

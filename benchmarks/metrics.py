@@ -23,7 +23,7 @@ from streamgrad.consumers.reader import PipelineReader
 from streamgrad.kafka.broker import LocalBroker, free_port
 from streamgrad.kafka.cluster import Cluster
 from streamgrad.producers.publisher import Publisher
-from streamgrad.producers.simulation import publish_tables
+from streamgrad.producers.simulators.simulation import publish_tables
 
 USUAL_INTERVAL_S = 15
 SCRAPES = 100

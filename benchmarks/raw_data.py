@@ -18,11 +18,11 @@ from fastavro.utils import generate_many
 
 from benchmarks.clicks import CATEGORIES, COUNTS
 from benchmarks.harness import print_header, print_row, streamgrad
-from streamgrad.config.events import Files, parse_avsc
-from streamgrad.formats.files import read_files
-from streamgrad.formats.frames import BARE
-from streamgrad.formats.framing import BareDecoder
-from streamgrad.formats.paths import FieldTree
+from streamgrad.codecs.avro.framing import BareDecoder
+from streamgrad.codecs.wire import BARE
+from streamgrad.config.label import Files, parse_avsc
+from streamgrad.events.paths import FieldTree
+from streamgrad.files.reading import read_files
 from tests.random_avro import decoded_cells, expected_cells, record, write
 
 GENERATED_EVENTS = 200

@@ -19,10 +19,10 @@ import streamgrad
 from benchmarks.clicks import CATEGORIES, COUNTS, FEATURES, click_batches
 from benchmarks.shapes import CLICKS
 from streamgrad.config import parse_config
-from streamgrad.consumers.server import listen, serve_app
+from streamgrad.consumers.server.service import listen, serve_app
 from streamgrad.kafka.broker import HOST, free_port
 from streamgrad.model.file import save_state
-from streamgrad.producers.search import Search, search_config
+from streamgrad.producers.simulators.search import Search, search_config
 from tests.learning import Learned, make_config
 
 ROUNDS = 7

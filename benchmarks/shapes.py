@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from benchmarks import clicks
-from streamgrad.formats.cells import encode_json
-from streamgrad.producers.avro_rows import RowEncoder
+from streamgrad.codecs.avro.row_encoder import RowEncoder
+from streamgrad.events.cells import encode_json
 
 _CELLS_A_BATCH = 2_000_000
 _AVRO_TYPES = {pa.int64(): "long", pa.float64(): "double", pa.string(): "string"}

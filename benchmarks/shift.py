@@ -7,15 +7,15 @@ import numpy as np
 
 from benchmarks.harness import print_header, print_row
 from streamgrad.config import parse_config
-from streamgrad.formats.columns import decode_columns
-from streamgrad.offline.rounds import Rounds
-from streamgrad.producers.shipping import (
+from streamgrad.files.arrow.columns import decode_columns
+from streamgrad.producers.simulators.shipping import (
     AFTER_SHIFT,
     BEFORE_SHIFT,
     Shipping,
     as_table,
     shipping_config,
 )
+from streamgrad.training.online.rounds import Rounds
 
 EVENTS_AFTER = 60_000
 WINDOW = 250

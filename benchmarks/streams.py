@@ -6,13 +6,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamgrad.api import Model
+from streamgrad.autoconfig.infer import infer_config
+from streamgrad.autoconfig.sampling import sample_events
 from streamgrad.config import Config, Files
+from streamgrad.events.spool import join_cells, select
 from streamgrad.features.spec import Spec
-from streamgrad.offline.events import Data
-from streamgrad.offline.infer import infer_config
-from streamgrad.offline.rounds import Rounds
-from streamgrad.offline.sampling import sample_events
-from streamgrad.offline.spool import join_cells, select
+from streamgrad.files.file_stream import Data
+from streamgrad.training.online.rounds import Rounds
 
 
 class Stream:

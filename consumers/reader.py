@@ -7,12 +7,12 @@ from streamgrad.config import Config
 from streamgrad.errors import ModelError
 from streamgrad.kafka.cluster import Cluster
 from streamgrad.kafka.logs import KafkaLog
+from streamgrad.model.records import Partition
 from streamgrad.model.state import ModelState
-from streamgrad.monitoring.status import lags
 from streamgrad.protocol.follower import ModelFollower
 from streamgrad.protocol.guard import explain_hold
-from streamgrad.protocol.records import Partition
-from streamgrad.protocol.serving import ServedModel
+from streamgrad.reports.status import lags
+from streamgrad.serving.served_model import ServedModel
 
 log = logging.getLogger(__name__)
 

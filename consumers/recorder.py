@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from confluent_kafka import Message
 
+from streamgrad.codecs.avro.framing import UnusableSchema
+from streamgrad.codecs.decoding import open_registry, source_wire
+from streamgrad.codecs.wire import ID_FRAME_BYTES, frame_of, header_frame, is_registry_frame
 from streamgrad.config import Config
 from streamgrad.errors import DataError
-from streamgrad.formats.decoding import open_registry, source_wire
-from streamgrad.formats.frames import ID_FRAME_BYTES, frame_of, header_frame, is_registry_frame
-from streamgrad.formats.framing import UnusableSchema
-from streamgrad.formats.output import replacing
-from streamgrad.formats.recording import RecordingWriter
+from streamgrad.files.dumps.recording import RecordingWriter
+from streamgrad.files.file_stream import OnProgress
+from streamgrad.files.output import replacing
 from streamgrad.kafka.cluster import Cluster
 from streamgrad.kafka.topics import Position, offset_ranges, read_ranges
-from streamgrad.offline.events import OnProgress
 
 log = logging.getLogger(__name__)
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
 from streamgrad.config import Config
-from streamgrad.consumers.service import new_id, open_topics, step_until
+from streamgrad.consumers.runtime.service import new_id, open_topics, step_until
+from streamgrad.consumers.runtime.vanished_log import VanishedLog
 from streamgrad.kafka.cluster import Cluster
 from streamgrad.kafka.leadership import Leadership
 from streamgrad.kafka.logs import KafkaLog
 from streamgrad.model.file import load_state
-from streamgrad.monitoring.vanished_log import VanishedLog
 from streamgrad.protocol.guard import explain_hold
 from streamgrad.protocol.ports import Topics
 from streamgrad.protocol.reducer_loop import ReducerLoop, ReducerPorts

@@ -11,7 +11,7 @@ from streamgrad.config import Config
 from streamgrad.errors import DataError
 from streamgrad.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, kafka_errors
 from streamgrad.kafka.topics import offset_ranges, read_ranges
-from streamgrad.protocol.records import Partition, Reject, from_avro
+from streamgrad.model.records import Partition, Reject, from_avro
 
 _OFFSETS_WORTH_A_SEEK = 200_000
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from streamgrad.config import Config
 from streamgrad.consumers.reducer import reducer_loop
-from streamgrad.consumers.service import new_id, step_until
+from streamgrad.consumers.runtime.service import new_id, step_until
 from streamgrad.errors import BrokerError, ModelError
 from streamgrad.kafka.cluster import Cluster
 from streamgrad.kafka.logs import KafkaLog
 from streamgrad.kafka.topics import KafkaTopics
-from streamgrad.protocol.records import Head
+from streamgrad.model.records import Head
 from streamgrad.protocol.rollback import Attempt, restorable_versions
 
 _STAND_IN_AFTER_S = 2.0  # with no answer from a reducer, this process does its work

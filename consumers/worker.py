@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 
 from streamgrad.config import Config
-from streamgrad.consumers.events import open_source
-from streamgrad.consumers.service import connect, new_id, open_topics, step_until
+from streamgrad.consumers.runtime.service import connect, new_id, open_topics, step_until
+from streamgrad.consumers.runtime.vanished_log import VanishedLog
+from streamgrad.consumers.source import open_source
 from streamgrad.errors import Unavailable
 from streamgrad.kafka.logs import KafkaLog, KafkaRejects
-from streamgrad.monitoring.vanished_log import VanishedLog
 from streamgrad.protocol.worker_loop import WorkerLoop, WorkerPorts
 
 log = logging.getLogger(__name__)

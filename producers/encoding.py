@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
+from streamgrad.codecs.avro.row_encoder import RowEncoder
+from streamgrad.codecs.avro.schemas import column_name
+from streamgrad.codecs.avro.value_encoder import ValueEncoder
+from streamgrad.codecs.decoding import open_registry, source_wire
+from streamgrad.codecs.wire import BARE, JSON, Wire
 from streamgrad.config import Config
 from streamgrad.errors import ConfigError, DataError
-from streamgrad.formats.avro_schemas import column_name
-from streamgrad.formats.batches import Encoded, FileBatch
-from streamgrad.formats.cells import encode_json
-from streamgrad.formats.decoding import open_registry, source_wire
-from streamgrad.formats.frames import BARE, JSON, Wire
-from streamgrad.formats.python_events import as_values
-from streamgrad.producers.avro_rows import RowEncoder
-from streamgrad.producers.avro_values import ValueEncoder
+from streamgrad.events.cells import encode_json
+from streamgrad.files.batches import Encoded, FileBatch
+from streamgrad.files.python_events import as_values
 
 
 class EventEncoder:

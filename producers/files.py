@@ -7,11 +7,11 @@ from typing import Any
 from streamgrad.config import Config
 from streamgrad.errors import DataError
 from streamgrad.features.spec import Spec
-from streamgrad.formats.batches import Encoded, FileBatch
-from streamgrad.formats.files import across_files, read_files
-from streamgrad.formats.python_events import as_plain_values
+from streamgrad.files.batches import Encoded, FileBatch
+from streamgrad.files.file_stream import Data, read_ahead
+from streamgrad.files.python_events import as_plain_values
+from streamgrad.files.reading import across_files, read_files
 from streamgrad.kafka.cluster import Cluster
-from streamgrad.offline.events import Data, read_ahead
 from streamgrad.producers.encoding import EventEncoder
 from streamgrad.producers.publisher import Publisher
 

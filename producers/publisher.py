@@ -8,7 +8,7 @@ from typing import Any
 
 from streamgrad.config import Config
 from streamgrad.errors import BrokerError, ConfigError
-from streamgrad.formats.cells import Payloads
+from streamgrad.events.cells import Payloads
 from streamgrad.kafka.cluster import Cluster
 from streamgrad.kafka.writer import ANY_PARTITION, Writer
 

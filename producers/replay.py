@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamgrad.codecs.avro.framing import UnusableSchema
+from streamgrad.codecs.decoding import open_registry
+from streamgrad.codecs.wire import ID_HEADER, frame_of, header_frame, is_registry_frame
 from streamgrad.config import Config
 from streamgrad.errors import ConfigError, DataError
-from streamgrad.formats.decoding import open_registry
-from streamgrad.formats.dumps import Dump, open_dump
-from streamgrad.formats.folders import expand_paths
-from streamgrad.formats.frames import ID_HEADER, frame_of, header_frame, is_registry_frame
-from streamgrad.formats.framing import UnusableSchema
-from streamgrad.formats.messages import NO_TIMESTAMP, Messages
-from streamgrad.formats.streams import open_stream
+from streamgrad.files.dumps.messages import NO_TIMESTAMP, Messages
+from streamgrad.files.dumps.reader import Dump, open_dump
+from streamgrad.files.file_stream import OnProgress
+from streamgrad.files.folders import expand_paths
+from streamgrad.files.opening import open_stream
 from streamgrad.kafka.cluster import Cluster
-from streamgrad.offline.events import OnProgress
 from streamgrad.producers.publisher import PACING_STEP_S, Publisher
 
 # Retention goes by the messages' own timestamps, so it would soon delete an old recording.

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from confluent_kafka import Message
 
+from streamgrad.codecs.wire import REPUBLISHED_HEADER
 from streamgrad.config import Config
-from streamgrad.formats.frames import REPUBLISHED_HEADER
 from streamgrad.kafka.cluster import Cluster
+from streamgrad.model.records import Reject
 from streamgrad.producers.publisher import Publisher
-from streamgrad.protocol.records import Reject
 
 
 class Republisher:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from streamgrad.model.weights import ENTRY, SLOT
+from streamgrad.model.parameters import ENTRY, SLOT
+from streamgrad.model.records import Commit, Head, Progress, decode
 from streamgrad.protocol.chunks import parse_chunk
-from streamgrad.protocol.records import Commit, Head, Progress, decode
 from tests.counting import counts
 from tests.simulated_kafka import TOPIC
 

@@ -4,13 +4,13 @@ import numpy as np
 from scipy import sparse
 
 from streamgrad.api import Model
+from streamgrad.codecs.json.decoder import JsonDecoder
+from streamgrad.events.cells import encode_json
+from streamgrad.events.paths import FieldTree
 from streamgrad.features.spec import Spec
-from streamgrad.formats.cells import encode_json
-from streamgrad.formats.json_events import JsonDecoder
-from streamgrad.formats.paths import FieldTree
-from streamgrad.offline.pieces import Piece
-from streamgrad.offline.problem import open_problem
-from streamgrad.offline.solver import Solver
+from streamgrad.training.batch.problem import open_problem
+from streamgrad.training.batch.scaling import Piece
+from streamgrad.training.solver import Solver
 from tests.learning import make_config, rows_of
 
 MIXED = {"linear": ["size"], "numeric": ["price"], "categorical": ["shop", "tags"]}

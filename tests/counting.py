@@ -6,9 +6,9 @@ same step to the weight of each of its categories.
 
 import numpy as np
 
+from streamgrad.codecs.json.decoder import JsonDecoder
 from streamgrad.features.featurize import Featurizer
 from streamgrad.features.scaling import read_scaling
-from streamgrad.formats.json_events import JsonDecoder
 
 RATE = 2.0**-40
 MODEL = {"schedule": "constant", "rate": RATE, "scaling": False}

@@ -4,10 +4,10 @@ import msgspec
 import numpy as np
 
 from streamgrad.api import Model
+from streamgrad.codecs.json.decoder import JsonDecoder
 from streamgrad.config import Config
-from streamgrad.formats.cells import encode_json
-from streamgrad.formats.json_events import JsonDecoder
-from streamgrad.offline.rounds import Rounds
+from streamgrad.events.cells import encode_json
+from streamgrad.training.online.rounds import Rounds
 
 
 def make_config(label=None, model=None, **features):

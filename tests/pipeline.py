@@ -10,7 +10,7 @@ from streamgrad.config import load_config
 from streamgrad.kafka.cluster import Cluster
 from streamgrad.kafka.topics import read_ranges
 from streamgrad.producers.publisher import Publisher
-from streamgrad.producers.shipping import shipping_config
+from streamgrad.producers.simulators.shipping import shipping_config
 
 COMMAND = str(Path(sys.executable).with_name("streamgrad"))
 FLIGHTS = Path(__file__).parent.parent / "examples" / "flights.csv.gz"

@@ -7,8 +7,8 @@ from decimal import Decimal
 import fastavro
 import numpy as np
 
-from streamgrad.formats.cells import FLOAT, NUMERAL, TEXT, TIME
-from streamgrad.formats.paths import NO_FIELD, Place
+from streamgrad.events.cells import FLOAT, NUMERAL, TEXT, TIME
+from streamgrad.events.paths import NO_FIELD, Place
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 NAMES = ["a", "b", "c", "d"]

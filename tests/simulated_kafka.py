@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamgrad.errors import Unavailable
+from streamgrad.model.records import Partition
 from streamgrad.protocol.ports import Batch, OutOfRange
-from streamgrad.protocol.records import Partition
 
 TOPIC = "events"
 

@@ -13,22 +13,22 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from streamgrad.codecs.json.decoder import JsonDecoder
 from streamgrad.config import Config
 from streamgrad.errors import ModelError, Unavailable
+from streamgrad.events.paths import FieldTree
 from streamgrad.features.layout import table_size
 from streamgrad.features.spec import Spec
-from streamgrad.formats.json_events import JsonDecoder
-from streamgrad.formats.paths import FieldTree
+from streamgrad.learners.linear.rates import first_tuning
 from streamgrad.model.merge import CHANGE
-from streamgrad.model.rates import first_tuning
+from streamgrad.model.records import Costs, Guard, Partial, Partition, Progress, Span
 from streamgrad.protocol import reducer_loop, snapshots
 from streamgrad.protocol.chunks import split
 from streamgrad.protocol.follower import ModelFollower
-from streamgrad.protocol.records import Costs, Guard, Partial, Partition, Progress, Span
 from streamgrad.protocol.reducer_loop import ReducerLoop, ReducerPorts
 from streamgrad.protocol.rollback import Attempt, restorable_versions
-from streamgrad.protocol.serving import ServedModel
 from streamgrad.protocol.worker_loop import WorkerLoop, WorkerPorts
+from streamgrad.serving.served_model import ServedModel
 from tests.auditor import Auditor
 from tests.counting import MODEL, RATE, slots_of
 from tests.simulated_kafka import (

@@ -3,7 +3,7 @@ import io
 import fastavro
 import pytest
 
-from streamgrad.producers.avro_values import ValueEncoder
+from streamgrad.codecs.avro.value_encoder import ValueEncoder
 
 
 def nullable_record(name, **kinds):

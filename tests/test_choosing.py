@@ -13,9 +13,9 @@ from sklearn.linear_model import Ridge
 from streamgrad.cli.main import cli
 from streamgrad.config import load_config, parse_config
 from streamgrad.errors import ConfigError
-from streamgrad.formats.cells import encode_json
-from streamgrad.offline.grid import candidates, config_toml, parse_grid
-from streamgrad.offline.holdout import Holdout
+from streamgrad.events.cells import encode_json
+from streamgrad.training.selection.grid import candidates, config_toml, parse_grid
+from streamgrad.training.selection.holdout import Holdout
 from tests.batch import column
 from tests.learning import clicks, make_config, rows_of
 from tests.pipeline import report, streamgrad

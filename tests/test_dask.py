@@ -9,7 +9,7 @@ import pytest
 from distributed import Client
 
 from streamgrad.errors import ConfigError
-from streamgrad.offline import blocks
+from streamgrad.training.batch import chunks as blocks
 from tests.batch import Solved, mixed_config, mixed_events, problem_of
 from tests.pipeline import wait_for
 

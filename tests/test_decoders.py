@@ -9,10 +9,10 @@ from random import Random
 import fastavro
 import pytest
 
-from streamgrad.formats import reasons
-from streamgrad.formats.avro import AvroDecoder
-from streamgrad.formats.json_events import JsonDecoder
-from streamgrad.formats.paths import FieldTree
+from streamgrad.codecs.avro.decoder import AvroDecoder
+from streamgrad.codecs.json.decoder import JsonDecoder
+from streamgrad.events import reasons
+from streamgrad.events.paths import FieldTree
 from tests.random_avro import (
     decoded_cells,
     expected_cells,

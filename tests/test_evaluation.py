@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from streamgrad.offline.evaluation import evaluate
+from streamgrad.reports.evaluation import evaluate
 
 
 @pytest.fixture(params=["equal", "uneven"])

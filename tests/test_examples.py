@@ -5,13 +5,13 @@ import msgspec
 import numpy as np
 import pytest
 
+from streamgrad.autoconfig.infer import infer_config
+from streamgrad.codecs.json.decoder import JsonDecoder
 from streamgrad.errors import ConfigError
-from streamgrad.features.repeats import Repeats
+from streamgrad.events.cells import encode_json
+from streamgrad.events.paths import FieldTree
 from streamgrad.features.spec import Spec
-from streamgrad.formats.cells import encode_json
-from streamgrad.formats.json_events import JsonDecoder
-from streamgrad.formats.paths import FieldTree
-from streamgrad.offline.infer import infer_config
+from streamgrad.features.stages.duplicates import Repeats
 from tests.learning import Learned, clicks, make_config
 from tests.pipeline import report, streamgrad
 

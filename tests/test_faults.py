@@ -8,8 +8,8 @@ import sys
 import pytest
 from confluent_kafka import TopicPartition
 
-from streamgrad.consumers.service import SUPERVISOR_VARIABLE
-from streamgrad.protocol.records import Partition
+from streamgrad.consumers.runtime.service import SUPERVISOR_VARIABLE
+from streamgrad.model.records import Partition
 from tests.counted_pipeline import (
     CLASSIC,
     CONSUMER_PROTOCOL,

@@ -9,15 +9,15 @@ from random import Random
 import numpy as np
 import pytest
 
-from streamgrad.features.categories import category_of
+from streamgrad.codecs.json.decoder import JsonDecoder
+from streamgrad.events.cells import FLOAT, INTEGER, encode_json
+from streamgrad.events.values.categories import category_of
+from streamgrad.events.values.numerals import NOT_PARSED
+from streamgrad.events.values.readings import usual_readings
+from streamgrad.events.values.times import NO_TIME
 from streamgrad.features.featurize import Featurizer
-from streamgrad.features.readings import usual_readings
 from streamgrad.features.scaling import read_scaling
 from streamgrad.features.spec import Spec
-from streamgrad.formats.cells import FLOAT, INTEGER, encode_json
-from streamgrad.formats.json_events import JsonDecoder
-from streamgrad.formats.numerals import NOT_PARSED
-from streamgrad.formats.times import NO_TIME
 from tests.fuzz import targets as fuzzed
 from tests.fuzz.probes import number_of_text, time_of_text
 from tests.learning import Learned, log_loss, make_config

@@ -14,12 +14,13 @@ import pyarrow.parquet as pq
 import pytest
 from fastavro import _write_py
 
+from streamgrad.autoconfig.sampling import sample_events
 from streamgrad.config import Files
 from streamgrad.errors import ConfigError, DataError
-from streamgrad.formats import delimited, json_files
-from streamgrad.formats.files import read_files
-from streamgrad.formats.wanted import Wanted
-from streamgrad.offline.sampling import sample_events
+from streamgrad.events.request import Wanted
+from streamgrad.files import json_lines as json_files
+from streamgrad.files.csv import reader as delimited
+from streamgrad.files.reading import read_files
 
 PLAIN = "city,price,y\nOslo,1.5,1\nSão Paulo,20.25,0\n"
 ROWS = [
@@ -315,7 +316,7 @@ def test_reading_does_not_import_pandas(save, tmp_path):
     pq.write_table(pa.table({"at": times}), tmp_path / "times")
     paths = [save("a;b\n1,5;13/01/2024\n;\n2,5;14/01/2024\n"), str(tmp_path / "times")]
     script = (
-        "import sys; from streamgrad.offline.sampling import Files, sample_events;"
+        "import sys; from streamgrad.autoconfig.sampling import Files, sample_events;"
         "print(len(sample_events(sys.argv[1:], Files())), 'pandas' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script, *paths]).split() == [

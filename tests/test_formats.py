@@ -11,9 +11,9 @@ import pytest
 from pyarrow import parquet
 
 from streamgrad.api import Model
-from streamgrad.offline.events import Data
-from streamgrad.offline.scoring import FileScorer
-from streamgrad.offline.train import train
+from streamgrad.files.file_stream import Data
+from streamgrad.serving.stream_scorer import FileScorer
+from streamgrad.training.online.train import train
 from tests.learning import clicks, make_config
 from tests.random_avro import record
 

@@ -7,14 +7,14 @@ from random import Random
 import msgspec
 import pytest
 
+from streamgrad.autoconfig.topic_sample import read_sample
+from streamgrad.codecs.avro.decoder import AvroDecoder
+from streamgrad.codecs.wire import ID_HEADER, fingerprint_frame, id_frame
 from streamgrad.config import Source, parse_config
-from streamgrad.consumers.events import source_decoder
+from streamgrad.consumers.source import source_decoder
 from streamgrad.errors import ConfigError, DataError, Unavailable
-from streamgrad.formats import reasons
-from streamgrad.formats.avro import AvroDecoder
-from streamgrad.formats.frames import ID_HEADER, fingerprint_frame, id_frame
-from streamgrad.formats.paths import FieldTree
-from streamgrad.offline.topic_sample import read_sample
+from streamgrad.events import reasons
+from streamgrad.events.paths import FieldTree
 from tests.fuzz import targets
 from tests.learning import make_config
 from tests.random_avro import decoded_cells, record, write

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from streamgrad.codecs.json.decoder import JsonDecoder
 from streamgrad.config import Sync
+from streamgrad.events.cells import encode_json
 from streamgrad.features.spec import Spec
-from streamgrad.formats.cells import encode_json
-from streamgrad.formats.json_events import JsonDecoder
+from streamgrad.model.records import Guard, Head, KeptSnapshot, Partition
 from streamgrad.model.state import ModelState
-from streamgrad.producers.shipping import Shipping
+from streamgrad.producers.simulators.shipping import Shipping
 from streamgrad.protocol.guard import COST_DIVERGED, LABELS_COLLAPSED, judged
 from streamgrad.protocol.ports import Batch
-from streamgrad.protocol.records import Guard, Head, KeptSnapshot, Partition
 from streamgrad.protocol.reducer import Reducer, first_commit
 from streamgrad.protocol.snapshots import kept_after
 from streamgrad.protocol.worker import Worker

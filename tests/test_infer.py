@@ -6,11 +6,11 @@ from decimal import Decimal
 import fastavro
 import pytest
 
+from streamgrad.autoconfig.avro_schema import infer_schema
+from streamgrad.autoconfig.config_text import config_text
+from streamgrad.autoconfig.infer import infer_config
 from streamgrad.config import Files, Label, Source, parse_config
 from streamgrad.errors import ConfigError, DataError
-from streamgrad.offline.avro_schema import infer_schema
-from streamgrad.offline.config_text import config_text
-from streamgrad.offline.infer import infer_config
 
 WORDS = ["red", "green", "blue", "small", "large", "shoe", "hat", "coat", "for", "with"]
 CODES = random.Random(0).sample(range(1000, 9000), 60)

@@ -9,9 +9,9 @@ from confluent_kafka import Producer
 
 from benchmarks.decisions import CONFIG, WINDOW_MS, JoinRig, draw_traffic, offline_join
 from streamgrad.config import parse_config
-from streamgrad.consumers.examples import Labeller
-from streamgrad.consumers.join_window import Checkpoint, WindowJoin
-from streamgrad.consumers.partitioning import PARTITIONERS
+from streamgrad.consumers.join.examples import Labeller
+from streamgrad.consumers.join.partitioning import PARTITIONERS
+from streamgrad.consumers.join.window import Checkpoint, WindowJoin
 from streamgrad.errors import ConfigError
 from streamgrad.kafka.broker import free_port
 from tests.pipeline import wait_for

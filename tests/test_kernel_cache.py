@@ -12,12 +12,12 @@ from pathlib import Path
 import pytest
 
 import streamgrad
-from streamgrad.kernel_cache import imported_by
+from streamgrad.jit.cache import imported_by
 
 MODULES = {
     "constants": "FACTOR = 2",
     "callee": """
-from streamgrad.compiled import inlined
+from streamgrad.jit import inlined
 from streamgrad import (
     constants,
 )
@@ -28,7 +28,7 @@ def scaled(x):
 """,
     "caller": """
 from streamgrad.callee import scaled
-from streamgrad.compiled import kernel
+from streamgrad.jit import kernel
 
 @kernel
 def run(x):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from streamgrad.model.merge import merge_parts
-from streamgrad.monitoring.status import status_of
-from streamgrad.offline.inspection import describe_model
+from streamgrad.reports.inspection import describe_model
+from streamgrad.reports.status import status_of
 from tests.learning import Learned, clicks, log_loss, make_config, rows_of
 
 CLICKS = make_config(numeric=["price"], categorical=["shop"])

@@ -5,8 +5,8 @@ import pytest
 
 import streamgrad
 from streamgrad.kafka.broker import LocalBroker
-from streamgrad.producers.players import Players, ServerClient
 from streamgrad.producers.simulators import SIMULATORS
+from streamgrad.producers.simulators.players import Players, ServerClient
 from tests.pipeline import Pipeline, report, wait_for
 from tests.serving import Server
 

@@ -17,19 +17,19 @@ from pyarrow import parquet
 
 from streamgrad import DataError, StreamgradError, load
 from streamgrad.api import Model
+from streamgrad.autoconfig.infer import infer_config
+from streamgrad.autoconfig.sampling import sample_events
+from streamgrad.codecs.forms import other_file_form
 from streamgrad.config import Config, Files
-from streamgrad.formats.cells import encode_json
-from streamgrad.formats.date_order import read_texts_both_ways
-from streamgrad.formats.files import read_files
-from streamgrad.formats.forms import other_file_form
-from streamgrad.formats.times import EITHER_ORDER, NO_TIME
+from streamgrad.events.cells import encode_json
+from streamgrad.events.values.times import EITHER_ORDER, NO_TIME
+from streamgrad.files.date_order import read_texts_both_ways
+from streamgrad.files.file_stream import Data
+from streamgrad.files.reading import read_files
 from streamgrad.kafka.broker import free_port
 from streamgrad.model.file import save_state
-from streamgrad.monitoring.status import status_of
-from streamgrad.offline.events import Data
-from streamgrad.offline.infer import infer_config
-from streamgrad.offline.sampling import sample_events
-from streamgrad.offline.train import train
+from streamgrad.reports.status import status_of
+from streamgrad.training.online.train import train
 from tests.learning import Learned, clicks, make_config, rows_of
 from tests.pipeline import report, streamgrad, wait_for
 from tests.random_avro import record

@@ -12,23 +12,23 @@ import pytest
 from msgspec.structs import replace
 from rich.console import Console
 
-from streamgrad.cli.output import status_text
-from streamgrad.cli.watch import status_screen
+from streamgrad.cli.display.output import status_text
+from streamgrad.cli.display.watch import status_screen
+from streamgrad.codecs.json.decoder import JsonDecoder
+from streamgrad.events.cells import encode_json
+from streamgrad.events.paths import FieldTree
 from streamgrad.features.layout import Layout
 from streamgrad.features.presence import count_missing, no_presence, note_events
 from streamgrad.features.spec import Spec
-from streamgrad.formats.cells import encode_json
-from streamgrad.formats.json_events import JsonDecoder
-from streamgrad.formats.paths import FieldTree
 from streamgrad.kafka.broker import free_port
 from streamgrad.kafka.logs import KafkaLog
-from streamgrad.monitoring.costs import Sums
+from streamgrad.model.costs import Sums
+from streamgrad.model.records import Partition
 from streamgrad.monitoring.lag import Bounds, Waits
 from streamgrad.monitoring.metrics import model_metrics
 from streamgrad.monitoring.monitor import STUCK_AFTER_S, Monitor
-from streamgrad.monitoring.quality import calibration_error
-from streamgrad.monitoring.status import status_of
-from streamgrad.protocol.records import Partition
+from streamgrad.reports.quality import calibration_error
+from streamgrad.reports.status import status_of
 from tests.learning import Learned, clicks, make_config
 from tests.pipeline import COMMAND, wait_for
 from tests.prometheus import get, scraped

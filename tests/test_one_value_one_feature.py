@@ -14,18 +14,18 @@ from msgspec.structs import replace
 from pyarrow import parquet
 
 from streamgrad.api import Model
+from streamgrad.autoconfig.avro_schema import infer_schema
+from streamgrad.autoconfig.sampling import sample_events
 from streamgrad.config import Files, Source
-from streamgrad.consumers.events import source_decoder
+from streamgrad.consumers.source import source_decoder
+from streamgrad.events.cells import encode_json
+from streamgrad.events.request import Wanted
 from streamgrad.features.spec import Spec
-from streamgrad.formats.cells import encode_json
-from streamgrad.formats.files import read_files
-from streamgrad.formats.wanted import Wanted
+from streamgrad.files.file_stream import Data
+from streamgrad.files.reading import read_files
 from streamgrad.model.file import save_state
-from streamgrad.offline.avro_schema import infer_schema
-from streamgrad.offline.events import Data
-from streamgrad.offline.sampling import sample_events
-from streamgrad.offline.train import train
 from streamgrad.producers.encoding import EventEncoder
+from streamgrad.training.online.train import train
 from tests.learning import make_config
 from tests.logical_values import COLUMNS
 from tests.pipeline import streamgrad

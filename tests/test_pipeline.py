@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from streamgrad.kafka.broker import free_port
-from streamgrad.protocol.records import Reject, from_avro
+from streamgrad.model.records import Reject, from_avro
 from tests.pipeline import FLIGHT_ROWS, FLIGHTS, report, streamgrad, wait_for
 from tests.random_avro import write
 

@@ -7,12 +7,12 @@ import fastavro
 import numpy as np
 import pytest
 
+from streamgrad.codecs.wire import ID_HEADER, JSON
 from streamgrad.config import Files
 from streamgrad.errors import DataError
-from streamgrad.formats.files import read_files
-from streamgrad.formats.frames import ID_HEADER, JSON
-from streamgrad.formats.messages import Messages, in_time_order
-from streamgrad.formats.recording import RecordingWriter
+from streamgrad.files.dumps.messages import Messages, in_time_order
+from streamgrad.files.dumps.recording import RecordingWriter
+from streamgrad.files.reading import read_files
 from streamgrad.producers.publisher import Publisher
 from tests.learning import clicks
 from tests.pipeline import report, streamgrad

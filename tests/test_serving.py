@@ -13,12 +13,12 @@ import pyarrow as pa
 import pytest
 
 import streamgrad
-from streamgrad.answering import Answerer
 from streamgrad.config import parse_config
-from streamgrad.decisions import PredictRequest
-from streamgrad.following import Fixed
 from streamgrad.model.file import save_state
-from streamgrad.producers.search import Search, search_config
+from streamgrad.producers.simulators.search import Search, search_config
+from streamgrad.serving.answering import Answerer
+from streamgrad.serving.following import Fixed
+from streamgrad.serving.requests import PredictRequest
 from tests import pipeline
 from tests.learning import Learned, clicks, make_config
 from tests.pipeline import wait_for

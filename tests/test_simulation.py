@@ -7,13 +7,13 @@ from collections import Counter
 import pytest
 
 from streamgrad.errors import ModelError
+from streamgrad.model.records import Partition
 from streamgrad.protocol import chunks, reducer, rollback, snapshots
 from streamgrad.protocol.follower import ModelFollower
-from streamgrad.protocol.records import Partition
 from streamgrad.protocol.reducer_loop import ReducerLoop
-from streamgrad.protocol.serving import ServedModel
 from streamgrad.protocol.work import Work
 from streamgrad.protocol.worker_loop import WorkerLoop
+from streamgrad.serving.served_model import ServedModel
 from tests.simulated_kafka import TOPIC, SimulatedLog, Stored
 from tests.simulation import FAULTS, WorkerActor, simulate, simulated
 

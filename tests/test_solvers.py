@@ -8,10 +8,11 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from streamgrad.errors import DataError
+from streamgrad.learners.losses import Link
 from streamgrad.model.file import load_state, save_state
-from streamgrad.model.loss import Link
-from streamgrad.offline import blocks, descent
-from streamgrad.offline.inspection import describe_model
+from streamgrad.reports.inspection import describe_model
+from streamgrad.training.batch import chunks as blocks
+from streamgrad.training.batch import descent
 from tests.batch import Solved, column, design_matrix, mixed_config, mixed_events, problem_of
 from tests.learning import Learned, log_loss, make_config, rows_of
 from tests.pipeline import FLIGHT_ROWS, FLIGHTS, report, streamgrad

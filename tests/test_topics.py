@@ -14,9 +14,9 @@ from confluent_kafka.schema_registry import (
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
-from streamgrad.formats.cells import encode_json
-from streamgrad.formats.frames import id_frame
-from streamgrad.formats.registry import Registry
+from streamgrad.codecs.registry import Registry
+from streamgrad.codecs.wire import id_frame
+from streamgrad.events.cells import encode_json
 from streamgrad.kafka.broker import KAFKA_VERSION, java_command
 from streamgrad.producers.publisher import Publisher
 from tests.learning import clicks

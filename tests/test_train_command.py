@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import streamgrad as api
-from streamgrad.offline.events import Data
-from streamgrad.offline.train import train
+from streamgrad.files.file_stream import Data
+from streamgrad.training.online.train import train
 from tests.learning import Learned, clicks, make_config
 from tests.pipeline import FLIGHT_ROWS, FLIGHTS, report, streamgrad
 

@@ -13,8 +13,8 @@ import pytest
 from streamgrad.api import Model
 from streamgrad.errors import ConfigError, ModelError
 from streamgrad.model.file import load_state, save_state
-from streamgrad.offline.rounds import Rounds
-from streamgrad.producers.shipping import Shipping
+from streamgrad.producers.simulators.shipping import Shipping
+from streamgrad.training.online.rounds import Rounds
 from tests.learning import Learned, clicks, log_loss, make_config
 from tests.pipeline import streamgrad, wait_for
 

@@ -142,6 +142,6 @@ TWINS = {
 
 def install():
     """Call before any module with kernels is imported."""
-    from streamgrad import compiled
+    from streamgrad import jit
 
-    vars(compiled).update(TWINS)
+    vars(jit).update(TWINS)

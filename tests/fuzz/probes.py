@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from streamgrad.compiled import kernel, signed
-from streamgrad.formats.cells import PADDING
-from streamgrad.formats.numerals import parse_number
-from streamgrad.formats.times import ANY_ORDER, parse_duration, parse_time
+from streamgrad.events.cells import PADDING
+from streamgrad.events.values.numerals import parse_number
+from streamgrad.events.values.times import ANY_ORDER, parse_duration, parse_time
+from streamgrad.jit import kernel, signed
 
 
 @kernel

@@ -12,22 +12,22 @@ from random import Random
 import fastavro
 import numpy as np
 
+from streamgrad.codecs.avro.decoder import AvroDecoder
+from streamgrad.codecs.avro.framing import BareDecoder, FramedDecoder
+from streamgrad.codecs.json.decoder import JsonDecoder
+from streamgrad.codecs.wire import fingerprint_frame, frame_of, id_frame
 from streamgrad.config.conditions import parse_filter
+from streamgrad.events import reasons
+from streamgrad.events.cells import FLOAT, INTEGER, TEXT
+from streamgrad.events.values.numerals import NOT_PARSED
+from streamgrad.events.values.times import EITHER_ORDER
 from streamgrad.features.featurize import Featurizer
 from streamgrad.features.layout import table_size
-from streamgrad.features.repeats import Repeats
 from streamgrad.features.scaling import fit_scaling
 from streamgrad.features.spec import Spec
-from streamgrad.formats import reasons
-from streamgrad.formats.avro import AvroDecoder
-from streamgrad.formats.cells import FLOAT, INTEGER, TEXT
-from streamgrad.formats.frames import fingerprint_frame, frame_of, id_frame
-from streamgrad.formats.framing import BareDecoder, FramedDecoder
-from streamgrad.formats.json_events import JsonDecoder
-from streamgrad.formats.numerals import NOT_PARSED
-from streamgrad.formats.splitting import split_rows
-from streamgrad.formats.text_table import TextTable
-from streamgrad.formats.times import EITHER_ORDER
+from streamgrad.features.stages.duplicates import Repeats
+from streamgrad.files.csv.splitting import split_rows
+from streamgrad.files.csv.text_table import TextTable
 from tests.fuzz.probes import number_of_text, time_of_text
 from tests.learning import make_config
 from tests.random_avro import (

@@ -1,0 +1,1 @@
+"""The join of decisions and outcomes."""

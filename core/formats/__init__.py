@@ -1,1 +1,0 @@
-"""Bytes, files and tables in; cells out."""

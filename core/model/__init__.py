@@ -1,1 +1,0 @@
-"""The weights: how they learn, merge and are stored."""

@@ -1,1 +1,0 @@
-"""Costs, verdicts and metrics."""

@@ -1,0 +1,129 @@
+"""The commented TOML that `init` prints."""
+
+import json
+import textwrap
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from streamgrad.autoconfig.infer import Inferred
+from streamgrad.config import Files, Source, parse_config
+
+LINE_WIDTH = 100
+
+_KIND_COMMENTS = {
+    "numeric": "Quantities: scaled, and safe from outliers.",
+    "categorical": "Names, ids and codes: a weight for each value.",
+    "text": "Free text: a weight for each word.",
+    "time": "Dates and times.",
+    "loose": "Categories whose letter case and way of writing a number do not matter.",
+    "truth_values": "Categories in which t, y, yes and on mean true.",
+}
+_TABLE_COMMENTS = {
+    "missing": "what stands for no value, besides an empty one",
+    "time_format": "the order of day and month, or the unit of a number",
+}
+_LABEL_KEYS = ("field", "positive", "negative", "positive_if", "filter", "id")
+_LOSS_COMMENTS = {"logistic": "predicts a probability", "squared": "predicts a quantity"}
+
+
+def config_text(
+    inferred: Inferred,
+    *,
+    name: str,
+    kafka: Mapping[str, str],
+    source: Source,
+    schema: Any | None,
+    files: Files,
+) -> str:
+    """Write a config. Raises ConfigError if `name` or `source` could not be loaded from it."""
+    label, loss = inferred.label, inferred.model.loss
+    features = ["[features]", *_comments(inferred.feature_notes)]
+    for kind, comment in _KIND_COMMENTS.items():
+        if fields := getattr(inferred.features, kind):
+            features += [f"# {comment}", *_settings(**{kind: fields})]
+    for key, comment in _TABLE_COMMENTS.items():
+        if by_field := getattr(inferred.features, key):
+            features += ["", f"[features.{key}]  # {comment}", *_properties(by_field)]
+    file_settings = _settings(**{key: getattr(files, key) for key in files.__struct_fields__})
+    tables = [
+        [f"name = {_value(name)}  # prefix of the topics and consumer groups"],
+        [
+            "[label]",
+            *_comments(inferred.label_notes),
+            *_settings(**{key: getattr(label, key) for key in _LABEL_KEYS}),
+        ],
+        features,
+        ["[model]", f"loss = {_value(loss)}  # {_LOSS_COMMENTS[loss]}"],
+        ["[files]", *file_settings] if file_settings else [],
+        [
+            "[kafka]  # librdkafka properties; ${VAR} is expanded",
+            *_properties(kafka),
+        ],
+        ["[source]", *_settings(topic=source.topic, format=source.format, framing=source.framing)],
+    ]
+    if schema is not None:
+        tables[-1].append(f"schema = '''{_schema_text(schema)}'''")
+    if isinstance(source.registry, dict):
+        tables.append(["[source.registry]", *_properties(source.registry)])
+    else:
+        tables[-1] += _settings(registry=source.registry)
+    text = "\n\n".join("\n".join(lines) for lines in tables if lines) + "\n"
+    parse_config(text, place="the new config")
+    return text
+
+
+def _settings(**values: Any) -> list[str]:
+    lines = []
+    for key, value in values.items():
+        if value is None or value == ():
+            continue
+        line = f"{key} = {_value(value)}"
+        if len(line) <= LINE_WIDTH or not isinstance(value, tuple):
+            lines.append(line)
+            continue
+        lines += [f"{key} = [", "   "]
+        for item in map(_value, value):
+            if lines[-1].strip() and len(lines[-1]) + len(item) + 2 > LINE_WIDTH:
+                lines.append("   ")
+            lines[-1] += f" {item},"
+        lines.append("]")
+    return lines
+
+
+def _properties(table: Mapping[str, Any]) -> list[str]:
+    return [f"{_value(key)} = {_value(value)}" for key, value in table.items()]
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_value, value))}]"
+    return _printable(json.dumps(value, ensure_ascii=False))
+
+
+def _comments(notes: Iterable[str]) -> list[str]:
+    return [
+        f"# {line}"
+        for note in notes
+        for line in textwrap.wrap(_printable(note), LINE_WIDTH - 2, break_on_hyphens=False)
+    ]
+
+
+def _printable(text: str) -> str:
+    """Escape, as TOML does, whatever could end a line or drive a terminal."""
+    return "".join(
+        letter
+        if letter.isprintable()
+        else (rf"\u{ord(letter):04x}" if ord(letter) <= 0xFFFF else rf"\U{ord(letter):08x}")
+        for letter in text
+    )
+
+
+def _schema_text(schema: Any) -> str:
+    """JSON with one field a line, and no apostrophe to end the TOML string early."""
+    if isinstance(schema, dict) and isinstance(schema.get("fields"), list):
+        head = json.dumps({key: value for key, value in schema.items() if key != "fields"})
+        fields = ",\n".join(f"  {json.dumps(field)}" for field in schema["fields"])
+        text = f'{head[:-1]}, "fields": [\n{fields}\n]}}'
+    else:
+        text = json.dumps(schema)
+    return text.replace("'", r"\u0027")

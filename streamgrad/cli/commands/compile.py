@@ -1,0 +1,76 @@
+"""The `compile` command."""
+
+import tempfile
+from pathlib import Path
+
+import click
+
+_EVENTS = 1000
+_PASSES = 3  # enough to end the warm-up
+_FILE_CONFIG = """
+source.topic = "rows"
+source.schema = '{"type": "record", "name": "Row", "fields": [{"name": "y", "type": "long"}]}'
+label.field = "y"
+features.time = ["day"]
+"""
+
+
+@click.command("compile")
+def compile_command() -> None:
+    """Compile the kernels now, so that later commands start at once."""
+    compile_kernels()
+    click.echo("The kernels are compiled.")
+
+
+def compile_kernels() -> None:
+    """numba compiles for the types that it meets, so take the paths that real events take."""
+    _take_topic_paths()
+    _take_file_paths()
+
+
+def _take_file_paths() -> None:
+    from streamgrad.api import Model
+    from streamgrad.config import parse_config
+    from streamgrad.files.file_stream import Data
+    from streamgrad.files.reading import read_files
+    from streamgrad.producers.encoding import EventEncoder
+    from streamgrad.serving.stream_scorer import FileScorer
+    from streamgrad.training.online.passes import Passes
+    from streamgrad.training.online.train import train
+
+    config = parse_config(_FILE_CONFIG)
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "rows.csv")).write_text(
+            "y,day\n" + "0,2024-01-01\n1,2024-01-02\n" * 9
+        )
+        data = Data([str(path)])
+        FileScorer(Model(train(config, data, passes=Passes(shuffle=True)))).outcomes(data)
+        for batch in read_files(data.paths, data.options):
+            EventEncoder(config).encode(batch)
+
+
+def _take_topic_paths() -> None:
+    from streamgrad.api import Model
+    from streamgrad.config import parse_config
+    from streamgrad.consumers.source import source_decoder
+    from streamgrad.files.batches import FileBatch
+    from streamgrad.model.state import ModelState
+    from streamgrad.producers.encoding import EventEncoder
+    from streamgrad.producers.simulators.shipping import Shipping, shipping_config
+    from streamgrad.training.online.rounds import Rounds
+
+    table = next(Shipping().events(_EVENTS))
+    as_avro = shipping_config("offers", bootstrap="")
+    as_json = as_avro.replace('"avro"', '"json"').replace("[label]", "[label]\npositive = true")
+    for config in map(parse_config, (as_avro, f"{as_json}\n[model]\nbatch_size = 7")):
+        payloads = EventEncoder(config).encode(FileBatch(table, "the simulator", 0))
+        cells = source_decoder(config).decode(payloads)
+        rounds = Rounds(config, 2, lambda cut: None)
+        for _ in range(_PASSES):
+            rounds.learn(cells)
+        model = ModelState.from_snapshot(*rounds.finish().snapshot())
+        Model(model).predict(table.to_pylist())
+        Model(model).predict_one(table.to_pylist()[0])
+
+
+COMMANDS = (compile_command,)

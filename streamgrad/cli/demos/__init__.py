@@ -1,0 +1,1 @@
+"""The demos, on a throwaway broker."""

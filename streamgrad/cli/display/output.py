@@ -1,0 +1,99 @@
+"""How commands show results and progress."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from streamgrad.errors import listed
+
+if TYPE_CHECKING:
+    from streamgrad.jit import Array
+
+
+def show(report: dict[str, Any], as_json: bool, as_text: Callable[[dict[str, Any]], str]) -> None:
+    click.echo(json.dumps(report) if as_json else as_text(report))
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if isinstance(value, int) or 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """Names on the left, figures on the right. Users' text cannot drive the terminal."""
+    rows = [[cell if cell.isprintable() else ascii(cell)[1:-1] for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        for row in rows
+    )
+
+
+def status_text(status: dict[str, Any]) -> str:
+    rows = [(name, number(status[name])) for name in ("learned", "rejected")]
+    rows += [(f"  {reason}", number(count)) for reason, count in status.get("rejects", {}).items()]
+    rows += [(name, number(status[name])) for name in ("skipped", "lost") if status[name]]
+    if status["lag_by_partition"]:
+        rows += [("lag", number(status["lag"])), ("version", number(status["version"]))]
+    if status["loss"] is not None:
+        rows += [
+            (f"{status['loss_name']}, last 5,000", number(status["loss"])),
+            ("  all events", number(status["progressive_loss"])),
+            ("  a constant's", number(status["baseline_loss"])),
+        ]
+    return "\n".join(
+        filter(None, [table(rows), status["advice"], *_notes(status), held_text(status)])
+    )
+
+
+def _notes(status: dict[str, Any]) -> Iterator[str]:
+    if status["rejected"] > status["learned"] > 0:
+        yield "Most events were rejected, so the model knows only the rest."
+    for key, meaning in (
+        ("vanished_fields", "The latest events lack what nearly all before had"),
+        ("empty_fields", "Seldom or never has a value"),
+    ):
+        if fields := status.get(key):
+            yield table([[f"{meaning}: {listed(fields)}."]])
+
+
+def held_text(status: dict[str, Any]) -> str:
+    """Only a pipeline, which has partitions, has servers to hold."""
+    return (status.get("held_advice") or "") if status["lag_by_partition"] else ""
+
+
+def number_lines(numbers: Array) -> bytes:
+    """One number a line, with all its digits."""
+    import msgspec
+
+    listed = msgspec.json.encode(numbers.tolist())[1:-1].replace(b"null", b"nan")
+    return listed.replace(b",", b"\n") + b"\n" if listed else b""
+
+
+@contextmanager
+def progress(doing: str) -> Iterator[Callable[[int, float | None], None] | None]:
+    """A bar on a terminal; call what this gives with more events and the share that is done."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress, TextColumn
+
+    columns = (*Progress.get_default_columns(), TextColumn("{task.fields[events]:,} events"))
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(doing, total=None, events=0)
+
+        def advance(events: int, share: float | None) -> None:
+            done = bar.tasks[0].fields["events"] + events
+            bar.update(task, total=None if share is None else 1, completed=share, events=done)
+
+        yield advance

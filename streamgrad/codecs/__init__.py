@@ -1,0 +1,1 @@
+"""The formats of messages: bytes to cells, and values to bytes."""

@@ -1,0 +1,1 @@
+"""Avro events, bare or framed."""

@@ -1,0 +1,74 @@
+"""Frames: the bytes before an event's body that name the schema it was written with."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+from streamgrad.config.label import Framing
+
+BARE = b""
+SINGLE_OBJECT = b"\xc3\x01"
+ID_FRAME_BYTES = 5
+ID_HEADER = "__value_schema_id"
+REPUBLISHED_HEADER = "streamgrad.republished"  # where a reject first was
+
+# By first byte: a registry's id, a registry's GUID, a fingerprint.
+_LENGTHS = {b"\0": ID_FRAME_BYTES, b"\1": 17, SINGLE_OBJECT[:1]: 10}
+
+
+class Wire(NamedTuple):
+    """How events are written. With no `framing` they are bare, unless they prove otherwise."""
+
+    format: Literal["avro", "json"]
+    framing: Framing | None
+    schemas: Mapping[bytes, Any]  # by frame; a registry may know more
+
+
+JSON = Wire("json", None, {})
+
+
+def frame_of(payload: bytes) -> bytes:
+    """The frame that an event has if it has any, or BARE.
+
+    >>> frame_of(b"\\0\\0\\0\\0\\7body") == id_frame(7), frame_of(b"body") == BARE
+    (True, True)
+    """
+    length = _LENGTHS.get(payload[:1], 0)
+    is_whole = length <= len(payload) and (length != 10 or payload.startswith(SINGLE_OBJECT))
+    return payload[:length] if is_whole else BARE
+
+
+def is_registry_frame(frame: bytes) -> bool:
+    return frame[:1] in (b"\0", b"\1")
+
+
+def id_frame(schema_id: int) -> bytes:
+    return b"\0" + schema_id.to_bytes(4)
+
+
+def fingerprint_frame(schema: Any) -> bytes:
+    from fastavro.schema import fingerprint, to_parsing_canonical_form
+
+    from streamgrad.codecs.avro.schemas import parse_schema
+
+    canonical = to_parsing_canonical_form(parse_schema(schema)[0])
+    return SINGLE_OBJECT + bytes.fromhex(fingerprint(canonical, "CRC-64-AVRO"))
+
+
+def header_frame(headers: Any) -> bytes:
+    """The frame that a message carries among its Kafka headers, or BARE."""
+    for name, value in headers or ():
+        if name == ID_HEADER and value and is_registry_frame(value) and frame_of(value) == value:
+            return bytes(value)
+    return BARE
+
+
+def with_frames(payloads: Sequence[bytes | None], headers: list[Any]) -> list[bytes | None]:
+    """The events, each with the frame from its headers in front, if they have one."""
+    if headers and headers.count(headers[0]) == len(headers):  # as is usual, and much quicker
+        frame = header_frame(headers[0])
+        return [None if payload is None else frame + payload for payload in payloads]
+    return list(map(_with_frame, payloads, headers))
+
+
+def _with_frame(payload: bytes | None, headers: Any) -> bytes | None:
+    return header_frame(headers) + payload if headers and payload is not None else payload

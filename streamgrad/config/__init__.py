@@ -1,0 +1,138 @@
+"""The TOML config: frozen, and checked at start-up."""
+
+import json
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from streamgrad.config.join import Join, Serve
+from streamgrad.config.label import Files, Label, LabelValue, Source, is_inline_schema
+from streamgrad.config.model import MAX_FIELDS, Features, Learning
+from streamgrad.config.section import Section, expand_variables
+from streamgrad.config.sync import Sync
+from streamgrad.errors import ConfigError, near_match
+
+__all__ = [
+    "MAX_FIELDS",
+    "Config",
+    "Features",
+    "Files",
+    "Join",
+    "Label",
+    "LabelValue",
+    "Learning",
+    "Serve",
+    "Source",
+    "Sync",
+    "load_config",
+    "parse_config",
+]
+
+
+class Config(Section, frozen=True, kw_only=True):
+    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$")] = "streamgrad"
+    kafka: dict[str, str | int | float | bool] = msgspec.field(default_factory=dict)
+    source: Source | None = None
+    files: Files = Files()
+    label: Label
+    features: Features
+    model: Learning = Learning()
+    sync: Sync = Sync()
+    serve: Serve = Serve()
+    join: Join | None = None
+
+    def __post_init__(self) -> None:
+        if self.label.field in self.features.fields:
+            raise ValueError(f'the label "{self.label.field}" is also listed under [features]')
+        fields = (*self.features.fields, *self.label.fields)
+        for name in sorted(set(self.features.missing) - set(fields)):
+            hint = near_match(name, fields)
+            raise ValueError(f'features.missing names "{name}", which nothing reads{hint}')
+        if self.model.loss == "squared" and self.label.positive != ():
+            raise ValueError('label.positive needs model.loss = "logistic"')
+        if self.model.loss == "squared" and self.label.negatives_kept != 1:
+            raise ValueError('label.negatives_kept needs model.loss = "logistic"')
+
+    def require_source(self) -> Source:
+        if self.source is None:
+            raise ConfigError('the config has no [source]; add one with topic = "..."')
+        return self.source
+
+    def kafka_properties(self) -> dict[str, Any]:
+        """The [kafka] table with ${VAR} expanded: late, so that work on files needs no secrets."""
+        if "bootstrap.servers" not in self.kafka:
+            raise ConfigError('the config names no broker; set "bootstrap.servers" under [kafka]')
+        return {
+            key: expand_variables(value, f"kafka.{key}") if isinstance(value, str) else value
+            for key, value in self.kafka.items()
+        }
+
+    def avro_schema(self) -> Any:
+        """The source's schema, as JSON values."""
+        return self.require_source().avro_schema()
+
+
+def load_config(path: str | Path) -> Config:
+    try:
+        text = Path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ConfigError(
+            f"cannot read the config {path}: {error.strerror}; `streamgrad init` writes one"
+        ) from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text; -c takes a TOML config") from None
+    return parse_config(text, place=str(path), folder=Path(path).parent)
+
+
+def parse_config(text: str, place: str = "config", folder: Path = Path()) -> Config:
+    """Parse TOML. Relative paths in it are taken from `folder`."""
+    try:
+        tables = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{place} is not valid TOML: {error}") from None
+    if isinstance(tables.get("kafka"), dict):
+        tables["kafka"] = _flatten(tables["kafka"])
+    source = tables.get("source")
+    schema = source.get("schema") if isinstance(source, dict) else None
+    if isinstance(schema, str) and not is_inline_schema(schema):
+        tables["source"]["schema"] = str(folder / schema)
+    if isinstance(source, dict) and isinstance(source.get("registry"), dict):
+        source["registry"] = _flatten(source["registry"])
+    model = tables.get("model")
+    if isinstance(model, dict) and isinstance(model.get("start_from"), str):
+        model["start_from"] = str(folder / model["start_from"])
+    try:
+        return msgspec.convert(tables, Config)
+    except msgspec.ValidationError as error:
+        raise ConfigError(f"{place}: {_explain(str(error))}") from None
+
+
+def _flatten(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Undo TOML's nesting of a dotted key that was left unquoted."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        flat |= _flatten(value, f"{prefix}{key}.") if type(value) is dict else {prefix + key: value}
+    return flat
+
+
+def _explain(message: str) -> str:
+    """Reword a msgspec message in the config's own terms."""
+    cause, _, at = message.partition(" - at `$.")
+    key = at.rstrip("`")
+    expected: Any = msgspec.inspect.type_info(Config)
+    for part in filter(None, key.split(".")):
+        inner = {field.name: field.type for field in getattr(expected, "fields", ())}.get(part)
+        expected = getattr(inner, "types", [inner])[0]
+    if unknown := re.match(r"Object contains unknown field `(.*)`", cause):
+        known = [field.name for field in expected.fields]
+        hint = near_match(unknown[1], known) or f"; the keys are {', '.join(known)}"
+        cause = f'unknown key "{unknown[1]}"{hint}'
+    elif missing := re.match(r"Object missing required field `(.*)`", cause):
+        cause = f'"{missing[1]}" is missing; add it'
+    elif hasattr(expected, "values"):
+        cause = f"use one of {', '.join(map(json.dumps, expected.values))}"
+    return f"{key}: {cause}" if key else cause

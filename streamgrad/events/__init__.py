@@ -1,0 +1,1 @@
+"""Cells, the one shape that all events are decoded into, and streams of them."""

@@ -1,0 +1,1 @@
+"""What a value means, whatever format it came from."""

@@ -1,0 +1,117 @@
+"""The centre and spread of each number and of the label: part of the model, the same everywhere.
+
+A scaling has a row for each number and a last one for the label. A spread of 0 means that the
+number has not varied yet: it gives no feature until it has, and is then scaled for good.
+"""
+
+import math
+
+import numpy as np
+
+from streamgrad.events.reasons import OK
+from streamgrad.features.rows import Rows
+from streamgrad.features.spec import Spec
+from streamgrad.jit import Array
+
+CENTRE, SPREAD = 0, 1
+LATE_VALUES = 100  # that differ from the constant, before a number is scaled late
+_FEWEST_VALUES = 4
+_LARGEST = 1e150  # whose square is still finite
+
+
+def read_scaling(stored: bytes | None, spec: Spec) -> Array:
+    if stored is not None:
+        return np.frombuffer(stored).reshape(-1, 2).copy()
+    scaling = np.zeros((len(spec.numbers) + 1, 2))
+    if not spec.scaling:
+        scaling[: None if spec.loss == "squared" else -1, SPREAD] = 1
+    return scaling
+
+
+def merge_scaling(scaling: Array, proposed: Array) -> Array:
+    """What is scaled stays as it is."""
+    return np.where(scaling[:, SPREAD:] > 0, scaling, proposed)
+
+
+def fit_scaling(numbers: Array, spec: Spec) -> Array:
+    """Fit to rows of raw numbers, each followed by its label."""
+    columns = [column[~np.isnan(column)] for column in np.clip(numbers.T, -_LARGEST, _LARGEST)]
+    fit_label = _fit_label if spec.loss == "squared" else _commonest
+    return np.array([*map(_fit_number, columns[:-1]), fit_label(columns[-1])])
+
+
+def _lower_median(values: Array) -> float:
+    return float(np.sort(values)[(len(values) - 1) // 2])
+
+
+def _fit_number(values: Array) -> tuple[float, float]:
+    """Mean and deviation with the tails pulled in, so that no single value sets them."""
+    if not len(values):
+        return 0.0, 0.0
+    values = np.sort(values)
+    median = float(values[len(values) // 2])
+    distances = np.abs(values[values != median] - median)
+    if len(values) < _FEWEST_VALUES or len(distances) < 3:
+        return median, 0.0
+    tail = max(1, len(values) // 100)
+    pulled_in = np.clip(values, values[tail], values[-1 - tail])
+    # A number that seldom leaves its median would otherwise have no spread.
+    least = 0.5 * _lower_median(distances) * math.sqrt(len(distances) / len(values))
+    return float(pulled_in.mean()), max(float(pulled_in.std()), least)
+
+
+def _fit_label(values: Array) -> tuple[float, float]:
+    """Unlike a number, a label needs a scale however little it has varied."""
+    centre, spread = _fit_number(values)
+    if spread == 0 and len(values):
+        centre = _lower_median(values)
+        distances = np.abs(values[values != centre] - centre)
+        spread = _lower_median(distances) if len(distances) > 1 else max(abs(centre), 1.0)
+    return centre, spread
+
+
+def _commonest(hashes: Array) -> tuple[float, float]:
+    """The negative label, where only the positive one is named."""
+    distinct, counts = np.unique(hashes, return_counts=True)
+    return (float(distinct[counts.argmax()]), 1.0) if len(hashes) else (0.0, 0.0)
+
+
+class LateScaling:
+    """Watches the numbers that the warm-up could not scale."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+        self._watched = len(spec.numbers) + (
+            spec.label.positive != () and spec.label.negative == ()
+        )
+        self._values: dict[int, Array] = {}
+
+    def is_watching(self, scaling: Array) -> bool:
+        return not scaling[: self._watched, SPREAD].all()
+
+    def observe(self, rows: Rows, scaling: Array) -> None:
+        for column in np.flatnonzero(scaling[: self._watched, SPREAD] == 0).tolist():
+            values = rows.numbers[rows.status == OK, column]
+            values = values[~np.isnan(values) & (values != scaling[column, CENTRE])]
+            if len(values):
+                held = self._values.get(column, values[:0])
+                self._values[column] = np.concatenate([held, values])[: 10 * LATE_VALUES]
+
+    @property
+    def is_ready(self) -> bool:
+        return any(len(values) >= LATE_VALUES for values in self._values.values())
+
+    def propose(self, scaling: Array) -> Array | None:
+        """A scaling with the numbers that have now varied enough, if there are any."""
+        if not self.is_ready:
+            return None
+        proposed = scaling.copy()
+        for column in [c for c, values in self._values.items() if len(values) >= LATE_VALUES]:
+            values = np.clip(self._values.pop(column), -_LARGEST, _LARGEST)
+            if column == len(self._spec.numbers):
+                proposed[column] = _commonest(values)
+                continue
+            centre, spread = _fit_number(values)
+            # A number that only ever takes one other value is a flag.
+            proposed[column] = centre, spread or abs(centre - scaling[column, CENTRE]) or 1.0
+        return proposed

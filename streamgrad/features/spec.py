@@ -1,0 +1,114 @@
+"""What a model reads and predicts: the part of the config that is fixed for the model's life."""
+
+import json
+from typing import Any, Literal, Self
+
+import msgspec
+
+from streamgrad.config import Config, Features, Label
+from streamgrad.errors import ConfigError
+from streamgrad.events.paths import FieldTree
+from streamgrad.events.request import Wanted
+from streamgrad.events.values.field_rules import readings_of
+from streamgrad.events.values.readings import Readings
+from streamgrad.events.values.times import ORDERS
+
+
+class Spec(msgspec.Struct, frozen=True, kw_only=True):
+    label: Label
+    features: Features
+    loss: Literal["logistic", "squared"]
+    bits: int
+    scaling: bool
+    # A model that began in format 1 learned UUIDs, wrappers and the like as they were stored.
+    as_stored: bool = False
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        """The config's spec, with lists sorted so that their order in the file does not matter."""
+        if config.label.rule and config.model.loss == "squared":
+            raise ConfigError('label.positive_if needs model.loss = "logistic"')
+        listed = msgspec.structs.asdict(config.features)
+        listed["crosses"] = tuple({tuple(sorted(cross)) for cross in config.features.crosses})
+        features = {k: tuple(sorted(v)) if type(v) is tuple else v for k, v in listed.items()}
+        missing = sorted(config.features.missing.items())
+        features["missing"] = {name: tuple(sorted(values, key=str)) for name, values in missing}
+        features["time_format"] = dict(sorted(config.features.time_format.items()))
+        return cls(
+            label=config.label,
+            features=Features(**features),  # type: ignore[arg-type]
+            loss=config.model.loss,
+            bits=config.model.bits,
+            scaling=config.model.scaling,
+        )
+
+    def to_json(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """Every field to decode; a cell's `field` is a position in this."""
+        return tuple(dict.fromkeys([*self.features.fields, *self.label.fields]))
+
+    def tree(self) -> FieldTree:
+        features = len(self.features.fields)
+        return FieldTree(self.fields, features, self.label.row_path, self.as_stored)
+
+    def readings(self) -> Readings:
+        return readings_of(self.fields, self.features, self.as_stored)
+
+    def wanted(self, labelled: bool = True) -> Wanted:
+        """What to ask of files."""
+        formats = {name: self.features.time_format.get(name) for name in self.features.time}
+        return Wanted(
+            fields=self.fields,
+            optional=self.optional_fields(labelled),
+            verbatim=self.worded_fields,
+            row_path=self.label.row_path,
+            date_orders={name: kind if kind in ORDERS else None for name, kind in formats.items()},
+        )
+
+    def optional_fields(self, labelled: bool = True) -> set[str]:
+        """The fields that a file or a schema may lack."""
+        optional = {self.label.change_field} if labelled else set(self.label.fields)
+        return {name for name in optional if name and name not in self.features.fields}
+
+    @property
+    def worded_fields(self) -> set[str]:
+        """The fields whose spelling counts, so that a file's reader must not respell them."""
+        label = self.label
+        tests = [*label.conditions, *filter(None, [label.rule])]
+        named = [label.id, label.field if label.positive != () else None]
+        named += [test.field for test in tests if not test.is_numeric]
+        worded = {*self.features.fields, *filter(None, named)}
+        return worded - {*self.numbers, *self.features.time}
+
+    @property
+    def numbers(self) -> tuple[str, ...]:
+        """The fields that are scaled, in the order of the scaling's rows."""
+        return self.features.linear + self.features.numeric
+
+    def differences(self, model: "Spec") -> list[str]:
+        """How this spec, from a config, differs from a model's."""
+        ours, theirs = self._by_key(), model._by_key()
+        found = []
+        for key, value in ours.items():
+            if value == theirs[key]:
+                continue
+            if key.startswith("features.") and isinstance(value, tuple):
+                added = [json.dumps(name) for name in value if name not in theirs[key]]
+                dropped = [json.dumps(name) for name in theirs[key] if name not in value]
+                found += [f"{key} adds {', '.join(added)}"] if added else []
+                found += [f"{key} lacks {', '.join(dropped)}"] if dropped else []
+            else:
+                found.append(f"{key} is {json.dumps(value)}, not {json.dumps(theirs[key])}")
+        return found
+
+    def _by_key(self) -> dict[str, Any]:
+        model = {"loss": self.loss, "bits": self.bits, "scaling": self.scaling}
+        tables = {
+            "label": msgspec.structs.asdict(self.label),
+            "features": msgspec.structs.asdict(self.features),
+            "model": model,
+        }
+        return {f"{name}.{k}": v for name, table in tables.items() for k, v in table.items()}

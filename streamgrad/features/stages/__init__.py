@@ -1,0 +1,1 @@
+"""What happens to cells between decoding and featurizing."""

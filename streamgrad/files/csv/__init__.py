@@ -1,0 +1,1 @@
+"""Delimited text, with its dialects and local spellings."""

@@ -1,0 +1,184 @@
+"""Sixteen float32 values as one, for kernels. LLVM maps them onto the processor's own vectors.
+
+A row is too short for the loops that LLVM vectorises by itself: most of it would fall in their
+scalar remainders. Nothing here checks bounds, so arrays need `LANES` elements to spare.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import models, overload, register_model
+
+from streamgrad.jit import address_of, intrinsic, repeated
+
+LANES = 16
+_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_VECTOR = ir.VectorType(_FLOAT, LANES)
+
+
+class _Lanes(types.Type):
+    def __init__(self) -> None:
+        super().__init__("lanes")
+
+
+@register_model(_Lanes)
+class _Model(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, lanes: Any) -> None:
+        super().__init__(manager, lanes, _VECTOR)
+
+
+_TYPE = _Lanes()
+
+
+def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(
+        first, second, ir.Constant(ir.VectorType(_INT, len(order)), order)
+    )
+
+
+def _pointer(context: Any, builder: Any, array_type: Any, array: Any, at: Any, count: int) -> Any:
+    address = address_of(context, builder, array_type, array, at)
+    return builder.bitcast(
+        address, ir.VectorType(context.get_data_type(array_type.dtype), count).as_pointer()
+    )
+
+
+def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
+    declared = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = cgutils.get_or_insert_function(builder.module, declared, f"llvm.{name}.v{LANES}f32")
+    return builder.call(function, arguments, fastmath=("reassoc",))
+
+
+def _lanewise(emit_vectors: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
+    """An operation on two operands, of which a scalar one counts for every lane."""
+
+    def operation(_: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            vectors = [
+                value
+                if kind == _TYPE
+                else repeated(builder, context.cast(builder, value, kind, types.float32), LANES)
+                for kind, value in zip(signature.args, arguments, strict=True)
+            ]
+            return emit_vectors(builder, *vectors)
+
+        return _TYPE(left, right), emit
+
+    return intrinsic(operation)
+
+
+def _define(python_operator: Any, operation: Callable[..., Any]) -> None:
+    def implement(left: Any, right: Any) -> Any:
+        def apply(left: Any, right: Any) -> Any:
+            return operation(left, right)
+
+        return apply if _TYPE in (left, right) else None
+
+    overload(python_operator, strict=False, jit_options={"forceinline": True})(implement)
+
+
+_define(operator.add, _lanewise(lambda builder, a, b: builder.fadd(a, b)))
+_define(operator.sub, _lanewise(lambda builder, a, b: builder.fsub(a, b)))
+_define(operator.mul, _lanewise(lambda builder, a, b: builder.fmul(a, b)))
+least = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+over_root = _lanewise(lambda builder, a, b: builder.fdiv(a, _call(builder, "sqrt", _VECTOR, [b])))
+
+
+@intrinsic
+def total_of(_: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        # Halved in a fixed order, so that every processor gives the same sum.
+        vector, width = arguments[0], LANES
+        while width := width // 2:
+            halves = (
+                _shuffle(builder, vector, vector, list(range(at, at + width))) for at in (0, width)
+            )
+            vector = builder.fadd(*halves)
+        return builder.extract_element(vector, _INT(0))
+
+    return types.float32(lanes), emit
+
+
+@intrinsic
+def load_first(_: Any, array: Any, at: Any, count: Any) -> Any:
+    """`count` float64 values from `at`, and zeros in any further lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide = builder.load(
+            _pointer(context, builder, array, arguments[0], arguments[1], LANES), align=8
+        )
+        positions = ir.Constant(ir.VectorType(_INT, LANES), list(range(LANES)))
+        counted = builder.icmp_signed(
+            "<", positions, repeated(builder, builder.trunc(arguments[2], _INT), LANES)
+        )
+        return builder.select(counted, builder.fptrunc(wide, _VECTOR), _VECTOR(None))
+
+    return _TYPE(array, types.int64, types.int64), emit
+
+
+def _loader(width: int) -> Callable[..., Any]:
+    def load(_: Any, array: Any, record: Any) -> Any:
+        result = types.containers.UniTuple(_TYPE, width)
+
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            at = builder.mul(arguments[1], arguments[1].type(width))
+            mixed = builder.load(
+                _pointer(context, builder, array, arguments[0], at, width * LANES), align=4
+            )
+            orders = (list(range(first, width * LANES, width)) for first in range(width))
+            return context.make_tuple(
+                builder, result, [_shuffle(builder, mixed, mixed, o) for o in orders]
+            )
+
+        return result(array, types.int64), emit
+
+    return intrinsic(load)
+
+
+# The columns of `LANES` records of 1, 2 or 4 floats, from a record on.
+load_singles, load_pairs, load_fours = map(_loader, (1, 2, 4))
+
+
+@intrinsic
+def store(_: Any, array: Any, record: Any, columns: Any) -> Any:
+    """The reverse of a load: `columns` is a tuple of 1, 2 or 4."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        parts, width = cgutils.unpack_tuple(builder, arguments[2]), len(columns)
+        while len(parts) > 1:
+            whole = list(range(2 * parts[0].type.count))
+            parts = [
+                _shuffle(builder, parts[at], parts[at + 1], whole) for at in range(0, len(parts), 2)
+            ]
+        order = [column * LANES + lane for lane in range(LANES) for column in range(width)]
+        at = builder.mul(arguments[1], arguments[1].type(width))
+        target = _pointer(context, builder, array, arguments[0], at, width * LANES)
+        builder.store(_shuffle(builder, parts[0], parts[0], order), target, align=4)
+
+    return types.void(array, types.int64, columns), emit
+
+
+def _mover(width: int, adds: bool) -> Callable[..., Any]:
+    def move(_: Any, source: Any, source_record: Any, target: Any, target_record: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            origin, destination = (
+                _pointer(
+                    context, builder, source, array, builder.mul(record, record.type(width)), width
+                )
+                for array, record in (arguments[:2], arguments[2:])
+            )
+            moved = builder.load(origin, align=4)
+            if adds:
+                moved = builder.fadd(moved, builder.load(destination, align=4))
+            builder.store(moved, destination, align=4)
+
+        return types.void(source, types.int64, target, types.int64), emit
+
+    return intrinsic(move)
+
+
+# One record of four floats, in one instruction.
+copy_four, add_four = _mover(4, adds=False), _mover(4, adds=True)

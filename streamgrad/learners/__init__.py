@@ -1,0 +1,1 @@
+"""Losses, and the families of models that learn by them."""

@@ -1,0 +1,1 @@
+"""The linear family: a weight for each feature."""

@@ -1,0 +1,122 @@
+"""Learning rates that tune themselves, one for each group of weights.
+
+Each weight keeps a trace: how it would differ had its rate been higher. Where traces and new
+gradients agree, a higher rate would have cost less, so the group's rate rises.
+
+The *tuning* is this state as one float64 vector: a few totals, then three values a group.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamgrad.config import Learning
+from streamgrad.features.layout import Layout
+from streamgrad.features.spec import Spec
+from streamgrad.jit import Array, inlined, subroutine
+from streamgrad.model.merge import blend, merge_parts
+
+AGE, REACH, MEAN_WEIGHT = range(3)  # events learned, the usual largest error, the usual weight
+TOTALS = 3
+LOG_RATE, POWER, AGREEMENT = range(3)  # of a group; POWER is the mean square of AGREEMENT
+RETUNE_EVERY = 32
+
+_BASE_RATES = {"logistic": 0.1, "squared": 0.07}
+_META_STEP = 0.025
+# Without this pull, an old model's rates sit at the floor and follow a shift slowly.
+_RESTING_LOG_RATE, _PULL_TO_REST = -1.0, 0.0015
+FLOOR, _HIGHEST = -3.0, 5.0
+_MEMORY_EVENTS = 1000  # about how long a worker takes to settle a rate
+
+GROUP = np.dtype([(name, "f8") for name in ("base", "ceiling", "emphasis", "limit", "kind")])
+
+
+_NO_LIMIT = 1e30
+
+
+class Kind(NamedTuple):
+    ceiling: float  # of the log rate
+    size: float = 1.0  # the features learn as if they were this much larger
+    # A weight's rate stays under this many times the best one for data that does not drift,
+    # so that rare values can learn fast without common ones swinging as fast.
+    limit: float = _NO_LIMIT
+
+
+_CATEGORY = Kind(3.5, limit=5.0)
+_KINDS = {
+    "linear": Kind(_HIGHEST),
+    "numeric": Kind(_HIGHEST),
+    "knots": Kind(_HIGHEST, size=0.7),
+    "overlap": Kind(_HIGHEST, size=3.0),
+    "text": Kind(2.0, size=2.0),
+    # A date's weight would otherwise soak up what the weights that outlast it should learn.
+    "date": Kind(-1.0),
+    "date and hour": Kind(-1.0),
+}
+_INTERCEPTS = {"logistic": Kind(1.4, size=2.0), "squared": Kind(3.0)}
+
+
+def group_table(spec: Spec, learning: Learning) -> Array:
+    names = [name for name, _ in Layout(spec).group_names]
+    kinds = [_INTERCEPTS[spec.loss], *(_KINDS.get(name, _CATEGORY) for name in names[1:])]
+    numbers = {name: number for number, name in enumerate(["intercept", *_KINDS])}
+    table = np.zeros(len(names), GROUP)
+    table["ceiling"], sizes, limits = np.array(kinds).T
+    table["base"], table["emphasis"] = learning.rate or _BASE_RATES[spec.loss], sizes**2
+    table["limit"] = _NO_LIMIT if learning.rate else limits
+    table["kind"] = [numbers.get(name, -1) for name in names]
+    return table
+
+
+def first_tuning(spec: Spec) -> Array:
+    tuning = np.zeros(TOTALS + 3 * len(Layout(spec).group_names))
+    tuning[REACH], tuning[MEAN_WEIGHT] = 3.0, 1.0
+    return tuning
+
+
+def by_group(tuning: Array) -> Array:
+    return tuning[TOTALS:].reshape(3, -1)
+
+
+@subroutine
+def retune(groups: Array, state: Array, age: float) -> None:
+    keep = min(0.98, 1 - RETUNE_EVERY / age)
+    pooled = 0.0
+    for group in range(len(groups)):
+        square = state[AGREEMENT, group] ** 2 + 1e-20
+        state[POWER, group] = keep * state[POWER, group] + (1 - keep) * square
+        pooled += state[POWER, group]
+    pooled /= len(groups)
+    step = _META_STEP * math.sqrt(1 + 10_000 / (age + 100))
+    for group in range(len(groups)):
+        move = step * state[AGREEMENT, group] / math.sqrt(state[POWER, group] + pooled)
+        log_rate = state[LOG_RATE, group]
+        log_rate += _PULL_TO_REST * (_RESTING_LOG_RATE - log_rate) + move
+        state[LOG_RATE, group] = min(max(log_rate, FLOOR), groups[group]["ceiling"])
+        state[AGREEMENT, group] = 0
+
+
+@inlined
+def rate_of(groups: Array, state: Array, group: int) -> float:
+    base = groups[group]["base"] * groups[group]["emphasis"]
+    return base * math.exp(state[LOG_RATE, group])  # type: ignore[no-any-return]
+
+
+def merge_tuning(current: bytes, before: bytes, after: bytes) -> bytes:
+    """The model's tuning once it takes in a worker's move from `before` to `after`."""
+    if current == before:
+        return after
+    now, start, end = (np.frombuffer(tuning) for tuning in (current, before, after))
+    ours, theirs = end[AGE] - start[AGE], now[AGE] - start[AGE]
+    if ours <= 0:
+        return current
+    merged = now + (end - now) * ours / (ours + max(theirs, 0))
+    merged[AGE] = now[AGE] + ours
+    rates = [by_group(tuning)[LOG_RATE] for tuning in (start, end, now)]
+    # Uncompiled, since one call does not repay loading a kernel.
+    parts = merge_parts.py_func(ours / _MEMORY_EVENTS, theirs / _MEMORY_EVENTS)  # type: ignore[attr-defined]
+    blended = blend.py_func(*rates, parts)  # type: ignore[attr-defined]
+    by_group(merged)[LOG_RATE] = np.clip(blended, FLOOR, _HIGHEST)
+    by_group(merged)[AGREEMENT] = by_group(end)[AGREEMENT]
+    return bytes(merged)

@@ -1,0 +1,272 @@
+"""The SGD kernel: score each row, then learn from it."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streamgrad.config import Learning
+from streamgrad.events.reasons import NOT_FINITE, OK
+from streamgrad.features.rows import SPARE_FEATURES, Rows
+from streamgrad.jit import Array, inlined, kernel, prefetch, unsigned
+from streamgrad.jit.simd import (
+    LANES,
+    add_four,
+    copy_four,
+    least,
+    load_first,
+    load_fours,
+    load_pairs,
+    load_singles,
+    over_root,
+    store,
+    total_of,
+)
+from streamgrad.learners.linear.rates import (
+    AGE,
+    AGREEMENT,
+    MEAN_WEIGHT,
+    REACH,
+    RETUNE_EVERY,
+    rate_of,
+    retune,
+)
+from streamgrad.learners.losses import Link, cost_of, prediction_from
+from streamgrad.model.merge import MAX_SQUARES
+
+# A replica's slot. Its gain is 0 until the weight is touched.
+WEIGHT, SQUARES, GAIN, TRACE = map(np.uint64, range(4))
+SLOT_FLOATS = np.uint64(4)
+TOUCHED, DEFERRED, BATCHED = range(3)  # what `Learner.counts` counts
+
+f32 = np.float32
+_FIRST_SQUARES = 0.1
+_MAX_SQUARE = 100.0  # so that one event cannot age a weight for good
+_LEAST_GAIN = 1e-12
+_MAX_STEP = 1e18
+_MAX_ERROR = 1e50
+
+
+class Method(NamedTuple):
+    """Where it is not `adaptive`, the rate is c1 / (updates * decay + c2)."""
+
+    adaptive: bool
+    tunes: bool
+    c1: float
+    c2: float
+    decay: float
+    l1: float
+    l2: float
+    batch_size: int
+
+    @classmethod
+    def of(cls, learning: Learning) -> Self:
+        adaptive = learning.schedule == "adaptive"
+        return cls(
+            adaptive=adaptive,
+            tunes=adaptive and learning.rate is None,
+            c1=learning.c1 or learning.rate or 1.0,
+            c2=learning.c2 or 1.0,
+            decay=float(learning.schedule == "decay"),
+            l1=float(learning.l1),
+            l2=float(learning.l2),
+            batch_size=learning.batch_size,
+        )
+
+
+class Learner(NamedTuple):
+    """Arrays of records are flat float32."""
+
+    slots: Array  # records of (weight, squares, gain, trace)
+    touched: Array
+    counts: Array
+    totals: Array  # the tuning's totals,
+    state: Array  # and its groups
+    groups: Array
+    rates: Array  # records of (rate, emphasis, limit, nothing), by group
+    slopes: Array  # of one row's weighted sum, in each group's log rate
+    deferred_indices: Array  # the steps of an unfinished mini-batch
+    deferred_steps: Array
+    # For each feature of one row:
+    row_slots: Array  # its slot, and later what to add to that
+    row_groups: Array  # its group's record of `rates`
+    row_rates: Array  # (its own rate, its squares)
+    row_slopes: Array
+
+
+@inlined
+def _set_rates(learner: Learner) -> None:
+    for group in range(len(learner.groups)):
+        emphasis = learner.groups[group]["emphasis"]
+        learner.rates[4 * group] = rate_of(learner.groups, learner.state, group)
+        learner.rates[4 * group + 1] = emphasis
+        learner.rates[4 * group + 2] = emphasis * learner.groups[group]["limit"]
+
+
+@kernel
+def finish_batch(learner: Learner) -> None:
+    """Take the mean of the deferred steps."""
+    for at in range(learner.counts[DEFERRED]):
+        slot = learner.deferred_indices[at] * SLOT_FLOATS
+        learner.slots[slot + WEIGHT] += learner.deferred_steps[at] / learner.counts[BATCHED]
+    learner.counts[DEFERRED] = learner.counts[BATCHED] = 0
+
+
+@inlined
+def _derivatives(
+    totals: Array, method: Method, link: Link, prediction: float, label: float, weight: float
+) -> tuple[float, float]:
+    """The cost's gradient and curvature in the row's weighted sum."""
+    gradient, curvature = (prediction - label) / link.spread, 1.0
+    if link.logistic:
+        # The middle term keeps a confident miss from moving the logit by more than 5.
+        curvature = max(prediction * (1 - prediction), 0.2 * abs(gradient), 0.001)
+    elif method.adaptive:
+        gradient = min(max(gradient, -2 * totals[REACH]), 2 * totals[REACH])
+        totals[REACH] = max(0.9999 * totals[REACH], abs(gradient), 0.001)
+    if method.adaptive and (weight != 1 or totals[MEAN_WEIGHT] != 1):
+        totals[MEAN_WEIGHT] += (weight - totals[MEAN_WEIGHT]) / min(totals[AGE] + 1, 10_000)
+        weight /= max(totals[MEAN_WEIGHT], 1e-30)
+    return gradient * weight, curvature * weight
+
+
+@inlined
+def _gather(learner: Learner, rows: Rows, first: int, size: int) -> float:
+    """Bring a row's slots together, and give its weighted sum."""
+    slots, slopes = learner.slots, learner.slopes
+    for group in range(len(slopes)):
+        slopes[group] = 0
+    total = 0.0
+    for k in range(size):
+        at = unsigned(first + k)
+        prefetch(slots, rows.indices[at + unsigned(SPARE_FEATURES)] * SLOT_FLOATS)
+        index, group, value = rows.indices[at], rows.groups[at], rows.values[at]
+        total += slots[index * SLOT_FLOATS + WEIGHT] * value
+        slopes[group] += slots[index * SLOT_FLOATS + TRACE] * f32(value)
+        copy_four(slots, index, learner.row_slots, k)
+        copy_four(learner.rates, group, learner.row_groups, k)
+    return total
+
+
+@inlined
+def _set_row_rates(
+    learner: Learner, method: Method, rows: Rows, first: int, size: int, gradient: float
+) -> float:
+    """Give each feature its rate, and say how far a gradient of 1 would move the weighted sum."""
+    squared, reach = min(gradient * gradient, _MAX_STEP), load_first(rows.values, first, 0)
+    updates = 0.0 if method.adaptive else learner.totals[AGE] // method.batch_size
+    for k in range(0, size, LANES):
+        values = load_first(rows.values, first + k, size - k)
+        squares = load_fours(learner.row_slots, k)[1]
+        rates, emphases, limits, _ = load_fours(learner.row_groups, k)
+        if method.adaptive:
+            grown = squares + least(values * values * emphases * squared, _MAX_SQUARE)
+            squares = least(grown, MAX_SQUARES)
+            inverse_root = over_root(1, squares + _FIRST_SQUARES)
+            rates = least(rates, limits * inverse_root) * inverse_root
+        else:
+            rates = rates * 0 + method.c1 / (updates * method.decay + method.c2)
+        reach = reach + rates * values * values
+        store(learner.row_rates, k, (rates, squares))
+    return total_of(reach)  # type: ignore[no-any-return]
+
+
+@inlined
+def _set_changes(
+    learner: Learner,
+    rows: Rows,
+    first: int,
+    size: int,
+    descent: float,
+    stiffness: float,
+    reach: float,
+) -> None:
+    """Replace each of the row's slots by what is to be added to it."""
+    for k in range(size):
+        learner.row_slopes[k] = learner.slopes[rows.groups[unsigned(first + k)]]
+    # `pull` is the share of the error that this row removes. A weight's own part of it counts as
+    # gain, and so does a share of the rest that grows as the weight is seen more.
+    pull = stiffness * reach
+    for k in range(0, size, LANES):
+        values, (rates, squares) = (
+            load_first(rows.values, first + k, size - k),
+            load_pairs(learner.row_rates, k),
+        )
+        moves = rates * values
+        gains = least(moves * values * stiffness + (squares * 0.002 + 0.1) * pull, pull)
+        traces = moves * (descent - load_singles(learner.row_slopes, k)[0] * stiffness)
+        growth = squares - load_fours(learner.row_slots, k)[1]
+        store(learner.row_slots, k, (moves * descent, growth, gains + _LEAST_GAIN, traces))
+
+
+@inlined
+def _defer_steps(learner: Learner, method: Method, rows: Rows, first: int, size: int) -> None:
+    """Hold the weights' steps back for the mini-batch. L2 shrinks them; L1 draws them to zero."""
+    for k in range(size):
+        index, rate = rows.indices[first + k], learner.row_rates[2 * k]
+        step, weight = learner.row_slots[4 * k], learner.slots[index * SLOT_FLOATS + WEIGHT]
+        if k:  # the intercept comes first, and is not penalised
+            moved = weight + step - min(rate * method.l2, 1.0) * weight
+            step = math.copysign(max(abs(moved) - rate * method.l1, 0.0), moved) - weight
+        learner.deferred_indices[learner.counts[DEFERRED]] = index
+        learner.deferred_steps[learner.counts[DEFERRED]] = step
+        learner.counts[DEFERRED] += 1
+        learner.row_slots[4 * k] = 0
+    learner.counts[BATCHED] += 1
+
+
+@inlined
+def _scatter(learner: Learner, rows: Rows, first: int, size: int) -> None:
+    touched = learner.counts[TOUCHED]
+    for k in range(size):
+        index = rows.indices[unsigned(first + k)]
+        learner.touched[unsigned(touched)] = index
+        touched += learner.slots[index * SLOT_FLOATS + GAIN] <= 0
+        add_four(learner.row_slots, k, learner.slots, index)
+    learner.counts[TOUCHED] = touched
+
+
+@kernel
+def learn_rows(learner: Learner, method: Method, link: Link, rows: Rows, scored: Array) -> None:
+    """Fill `scored` with predictions, then costs. A row that would break a weight is rejected."""
+    totals, is_plain = learner.totals, method.l1 == 0 and method.l2 == 0 and method.batch_size == 1
+    _set_rates(learner)
+    for row in range(len(rows.status)):
+        scored[0, row] = scored[1, row] = math.nan
+        if rows.status[row] != OK:
+            continue
+        first, size, label = (
+            rows.bounds[row],
+            rows.bounds[row + 1] - rows.bounds[row],
+            rows.labels[row],
+        )
+        total = _gather(learner, rows, first, size)
+        prediction = prediction_from(link, total)
+        if not abs(total) + abs(prediction - label) < _MAX_ERROR:
+            rows.status[row] = NOT_FINITE
+            continue
+        gradient, curvature = _derivatives(
+            totals, method, link, prediction, label, rows.weights[row]
+        )
+        reach = _set_row_rates(learner, method, rows, first, size, gradient)
+        damping = 1 / (1 + curvature * reach)  # keeps a step from overshooting
+        descent = -gradient * damping if method.adaptive else -gradient
+        if not descent * descent * reach + reach < _MAX_STEP**2:
+            rows.status[row] = NOT_FINITE
+            continue
+        _set_changes(
+            learner, rows, first, size, descent, curvature * damping / method.batch_size, reach
+        )
+        if not is_plain:
+            _defer_steps(learner, method, rows, first, size)
+        _scatter(learner, rows, first, size)
+        if learner.counts[BATCHED] == method.batch_size:
+            finish_batch(learner)
+        scored[0, row], scored[1, row] = prediction, cost_of(link, prediction, label)
+        totals[AGE] += 1
+        if method.tunes:
+            for group in range(len(learner.slopes)):
+                learner.state[AGREEMENT, group] -= gradient * learner.slopes[group]
+            if int(totals[AGE]) % RETUNE_EVERY == 0:
+                retune(learner.groups, learner.state, totals[AGE])
+                _set_rates(learner)

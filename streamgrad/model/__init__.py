@@ -1,0 +1,1 @@
+"""A version of a model: its parameters, how they merge, and how they are stored."""

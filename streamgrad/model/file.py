@@ -1,0 +1,48 @@
+"""The model file: a snapshot behind a magic word, a format version and a checksum."""
+
+import struct
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from xxhash import xxh3_64, xxh3_64_digest
+
+from streamgrad.errors import ModelError
+from streamgrad.files.output import replacing
+from streamgrad.model.parameters import ENTRY
+from streamgrad.model.records import FORMAT_VERSION, Snapshot, decode, encode
+from streamgrad.model.state import ModelState
+
+_MAGIC = b"streamgrad\0\0"
+_HEADER = struct.Struct("<12sI8s")
+
+
+def save_state(state: ModelState, path: str | Path) -> None:
+    with replacing(path) as file:
+        write_state(state, file)
+
+
+def write_state(state: ModelState, file: BinaryIO) -> None:
+    parts = encode(*state.snapshot())
+    checksum = xxh3_64()
+    for part in parts:
+        checksum.update(part)
+    file.writelines([_HEADER.pack(_MAGIC, FORMAT_VERSION, checksum.digest()), *parts])
+
+
+def load_state(path: str | Path) -> ModelState:
+    try:
+        with open(path, "rb") as file:
+            magic, version, checksum = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size))
+            if magic != _MAGIC:
+                raise ModelError(f"{path} is not a model file; `train` and `export` write those")
+            body = np.fromfile(file, np.uint8)
+    except OSError as error:
+        raise ModelError(f"cannot read the model {path}: {error.strerror}") from None
+    if xxh3_64_digest(body.data) != checksum:
+        raise ModelError(f"{path} is cut short or corrupted; export or train it again")
+    if not 1 <= version <= FORMAT_VERSION:
+        raise ModelError(
+            f"{path} has format version {version}: it is corrupted, or upgrade streamgrad"
+        )
+    return ModelState.from_snapshot(*decode(Snapshot, body, ENTRY, version))

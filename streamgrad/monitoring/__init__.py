@@ -1,0 +1,1 @@
+"""Prometheus's metrics, and the health probes."""

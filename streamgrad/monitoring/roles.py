@@ -1,0 +1,94 @@
+"""The metrics that only a worker, or only a reducer, can give."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from statistics import geometric_mean
+
+import numpy as np
+from prometheus_client.core import Metric, SummaryMetricFamily
+
+from streamgrad.config import Config, Learning
+from streamgrad.features.layout import Layout
+from streamgrad.features.presence import count_missing, no_presence, note_events
+from streamgrad.features.spec import Spec
+from streamgrad.learners.linear.rates import AGE, by_group, group_table, rate_of
+from streamgrad.learners.linear.sgd import Method
+from streamgrad.model.records import Partition
+from streamgrad.model.state import ModelState
+from streamgrad.monitoring.series import MAX_FIELD_SERIES, counter, gauge
+from streamgrad.protocol.ports import Batch, Source
+from streamgrad.protocol.reducer import REFUSALS
+from streamgrad.protocol.reducer_loop import ReducerLoop
+from streamgrad.protocol.worker_loop import WorkerLoop
+
+
+class WorkerRole:
+    name = "worker"
+
+    def __init__(self, config: Config, loop: WorkerLoop, source: Source) -> None:
+        self.loop = loop
+        self._learning = config.model
+        self._spec = Spec.of(config)
+        self._source = source
+        self._sampled: Batch | None = None
+        self._presence = no_presence(len(self._spec.fields))
+        self._tables = Layout(self._spec).tables  # its own, since another thread scrapes
+
+    def partitions(self) -> Collection[Partition] | None:
+        """Until there is a model no worker joins the group, so each answers for all."""
+        return set(self._source.assignment) if self.loop.worker else None
+
+    def metrics(self, model: ModelState | None) -> Iterator[Metric]:
+        stats, assigned = self.loop.stats, len(self._source.assignment)
+        outcomes = dict.fromkeys(("accepted", "refused", "undelivered"), 0) | dict(stats.outcomes)
+        yield counter("worker_partials", "Partials that this worker sent.", outcomes, "outcome")
+        yield counter("worker_sent_bytes", "Size of their weight changes.", stats.bytes_sent)
+        yield gauge("worker_partitions", "Partitions assigned to this worker.", assigned)
+        if model:
+            rates = learning_rates(self._learning, model)
+            yield gauge("learning_rate", "The rate of each kind of feature.", rates, "kind")
+        yield from self._missing_values()
+
+    def _missing_values(self) -> Iterator[Metric]:
+        batch = self.loop.worker.last_batch if self.loop.worker else None
+        if batch is not None and batch is not self._sampled:
+            note_events(self._tables, batch.cells, np.arange(len(batch)), self._presence)
+            self._sampled = batch
+        events, missing = count_missing(self._presence)
+        # From the end, where the label is.
+        counts = list(zip(self._spec.fields, missing.tolist(), strict=True))
+        by_field = dict(counts[-MAX_FIELD_SERIES:])
+        yield counter("inspected_events", "Events searched for missing values.", events)
+        yield counter("missing_values", "Inspected events that lack a field.", by_field, "field")
+
+
+class ReducerRole:
+    name = "reducer"
+
+    def __init__(self, loop: ReducerLoop) -> None:
+        self.loop = loop
+
+    def partitions(self) -> None:
+        return None
+
+    def metrics(self, model: ModelState | None) -> Iterator[Metric]:
+        stats = self.loop.stats
+        yield gauge("reducer_leader", "1 if it merges, 0 if it stands by.", stats.is_leader)
+        outcomes = dict.fromkeys(("accepted", *REFUSALS), 0) | dict(stats.outcomes)
+        yield counter("reducer_partials", "Partials accepted, or why not.", outcomes, "outcome")
+        meaning = "Time to merge partials and write their commit."
+        yield SummaryMetricFamily("streamgrad_merge_seconds", meaning, stats.commits, stats.merge_s)
+        if model:
+            fill = model.weights.count_used() / len(model.weights)
+            yield gauge("table_fill_ratio", "The share of the weights that is in use.", fill)
+
+
+def learning_rates(learning: Learning, model: ModelState) -> dict[str, float]:
+    """By kind of feature, since there may be thousands of fields."""
+    tuning, method = np.frombuffer(model.head.tuning), Method.of(learning)
+    if not method.adaptive:
+        return {"all": method.c1 / (tuning[AGE] // method.batch_size * method.decay + method.c2)}
+    groups, state, rates = group_table(model.spec, learning), by_group(tuning), defaultdict(list)
+    for group, (kind, _) in enumerate(Layout(model.spec).group_names):
+        rates[kind].append(rate_of.py_func(groups, state, group))  # type: ignore[attr-defined]
+    return {kind: geometric_mean(of_kind) for kind, of_kind in rates.items()}

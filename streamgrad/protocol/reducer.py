@@ -1,0 +1,159 @@
+"""The reducer's decisions: which partials count, and the commit that follows from them."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from streamgrad.config import Learning
+from streamgrad.features.presence import joined_presence
+from streamgrad.features.scaling import merge_scaling, read_scaling
+from streamgrad.features.spec import Spec
+from streamgrad.jit import Array
+from streamgrad.learners.linear.carry_over import carry_over
+from streamgrad.learners.linear.rates import first_tuning, merge_tuning
+from streamgrad.model.costs import renumbered
+from streamgrad.model.merge import Merger
+from streamgrad.model.parameters import ENTRY
+from streamgrad.model.records import Commit, Costs, Head, Partial, Partition, Progress
+from streamgrad.model.state import ModelState
+
+REFUSALS = ("other_model", "old_epoch", "other_topic", "not_at_frontier", "unsound")
+_FORMER_TOPICS_KEPT = 4
+_HEAD_BYTES, _PROGRESS_BYTES = 1200, 40  # roughly
+
+
+class Proposal(NamedTuple):
+    commit: Commit
+    entries: Array
+    refusals: list[str]
+
+
+def first_commit(
+    spec: Spec,
+    model_id: bytes,
+    topic_ids: dict[str, str],
+    starts: Mapping[Partition, int],
+    time_ms: int = 0,
+    seed: ModelState | None = None,
+) -> tuple[Commit, Array]:
+    """A new model: empty, or with what `seed` has learned of the features that it shares."""
+    scaling = None if spec.scaling else read_scaling(None, spec)
+    tuning, entries = first_tuning(spec), np.empty(0, ENTRY)
+    if seed and seed.head.scaling is not None:
+        spec = replace(spec, as_stored=seed.spec.as_stored)  # or some weights would be lost
+        scaling, tuning, entries = carry_over(seed, spec)
+    head = Head(
+        model_id=model_id,
+        commit_id=model_id,
+        time_ms=time_ms,
+        topic_ids=topic_ids,
+        progress=tuple(Progress(*partition, offset) for partition, offset in starts.items()),
+        scaling=None if scaling is None else scaling.tobytes(),
+        tuning=tuning.tobytes(),
+    )
+    return Commit(parent_id=None, head=head, spec=spec.to_json()), entries
+
+
+def refusal(head: Head, partial: Partial) -> str | None:
+    """Why a partial must change nothing, if so."""
+    if partial.model_id != head.model_id:
+        return "other_model"
+    if partial.epoch != head.epoch:
+        return "old_epoch"
+    frontier = head.frontier()
+    for span in partial.spans:
+        if partial.topic_ids.get(span.end.topic, "") != head.topic_ids.get(span.end.topic):
+            return "other_topic"
+        if span.start != frontier.get(span.end.key, 0):
+            return "not_at_frontier"
+    return None
+
+
+def with_topics(head: Head, topic_ids: Mapping[str, str]) -> Head:
+    """A topic that was made anew is read from its start. Its counts stay.
+
+    A broker that lags may tell of the old topic again, so each id keeps its own frontier.
+    """
+    for topic, new_id in topic_ids.items():
+        if (old_id := head.topic_ids.get(topic)) == new_id:
+            continue
+        former = dict(head.former_frontiers)
+        offsets = {known.key: known.next_offset for known in former.pop(new_id, ())}
+        if old_id is not None:
+            former[old_id] = tuple(known for known in head.progress if known.topic == topic)
+        progress = tuple(
+            replace(known, next_offset=offsets.get(known.key, 0)) if known.topic == topic else known
+            for known in head.progress
+        )
+        head = replace(
+            head,
+            topic_ids=head.topic_ids | {topic: new_id},
+            former_frontiers=dict(list(former.items())[-_FORMER_TOPICS_KEPT:]),
+            progress=progress,
+        )
+    return head
+
+
+def child_of(head: Head, entries: Array, costs: Sequence[Costs] = ()) -> Head:
+    """The next version's head, for a commit that carries these weights and costs."""
+    size_bytes = entries.nbytes + sum(len(part.blocks) + len(part.recent) for part in costs)
+    size_bytes += (
+        _HEAD_BYTES + len(head.tuning) + len(head.presence) + _PROGRESS_BYTES * len(head.progress)
+    )
+    version = head.version + 1
+    return replace(
+        head, version=version, good_version=version, commit_bytes=head.commit_bytes + size_bytes
+    )
+
+
+class Reducer:
+    def __init__(self, learning: Learning) -> None:
+        self._merger = Merger(averages=learning.merge == "mean")
+
+    def propose(
+        self, model: ModelState, head: Head, partials: Sequence[tuple[Partial, Array]]
+    ) -> Proposal:
+        """The child of `model` that is `head` with these partials absorbed. Changes nothing."""
+        refusals, costs = [], []
+        self._merger.begin(model.weights, [changes for _, changes in partials])
+        for partial, changes in partials:
+            reason = refusal(head, partial)
+            if reason or not self._merger.add(changes, partial.share):
+                refusals.append(reason or "unsound")
+                continue
+            head, numbers = _absorb(head, partial, model.spec)
+            costs.append(renumbered(partial.costs, numbers))
+        entries = self._merger.entries()
+        head = child_of(head, entries, costs)
+        commit = Commit(parent_id=model.head.commit_id, head=head, costs=tuple(costs))
+        return Proposal(commit, entries, refusals)
+
+
+def _absorb(head: Head, partial: Partial, spec: Spec) -> tuple[Head, list[int]]:
+    """The head after a partial, and where each of its partitions is in the head's progress."""
+    progress = {known.key: known for known in head.progress}
+    for end in (span.end for span in partial.spans):
+        before = progress.get(end.key, Progress(end.topic, end.partition))
+        counts = ("learned", "rejected", "skipped", "lost")
+        progress[end.key] = replace(
+            end, **{n: getattr(before, n) + getattr(end, n) for n in counts}
+        )
+    scaling = head.scaling
+    if partial.scaling is not None:
+        proposed = read_scaling(partial.scaling, spec)
+        scaling = merge_scaling(read_scaling(scaling, spec), proposed).tobytes()
+    absorbed = replace(
+        head,
+        # Other workers' warm-ups were learned with other scalings.
+        epoch=head.epoch + partial.warm_up,
+        progress=tuple(progress.values()),
+        rejects=dict(Counter(head.rejects) + Counter(partial.rejects)),
+        scaling=scaling,
+        tuning=merge_tuning(head.tuning, partial.tuning_before, partial.tuning_after),
+        presence=joined_presence(head.presence, partial.presence),
+    )
+    positions = {key: position for position, key in enumerate(progress)}
+    return absorbed, [positions[span.end.key] for span in partial.spans]

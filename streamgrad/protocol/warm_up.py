@@ -1,0 +1,78 @@
+"""The first events of a new model, which fix its scaling and are learned without look-ahead."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from streamgrad.events.reasons import OK
+from streamgrad.features.featurize import Featurizer
+from streamgrad.features.scaling import fit_scaling, read_scaling
+from streamgrad.jit import Array
+from streamgrad.protocol.ports import Batch
+
+WARM_UP_EVENTS = 2000  # that are usable
+_MAX_EVENTS_HELD = 50_000
+
+
+class Piece(NamedTuple):
+    batch: Batch
+    start: int
+    stop: int
+
+
+class WarmUp:
+    """Holds events until there are enough to fit a scaling."""
+
+    def __init__(self, featurizer: Featurizer) -> None:
+        self._featurizer = featurizer
+        self._unscaled = read_scaling(None, featurizer.spec)
+        self._pieces: list[Piece] = []
+        self._numbers: list[Array] = []
+        self._status: list[Array] = []
+        self.events = 0
+        self.usable = 0
+
+    @property
+    def room(self) -> int:
+        """How many more events it surely takes. With none usable, it lets them go early."""
+        return min(WARM_UP_EVENTS - (self.usable or self.events), _MAX_EVENTS_HELD - self.events)
+
+    def add(self, batch: Batch, start: int) -> int:
+        """Take events from `start`, and give the position after the last one taken."""
+        stop = min(len(batch), start + self.room)
+        rows = self._featurizer.rows(batch.cells, self._unscaled, start, stop, labelled=True)
+        stop = start + len(rows.status)
+        self._pieces.append(Piece(batch, start, stop))
+        self._numbers.append(rows.numbers)
+        self._status.append(rows.status)
+        self.events += stop - start
+        self.usable += int((rows.status == OK).sum())
+        return stop
+
+    def scaling_before(self, event: int) -> Array:
+        """The scaling that only earlier events inform.
+
+        A regression has nothing to predict its very first label from, and 0 could be so far off
+        as to swamp the mean cost. It gets the second label, just as the second gets the first.
+        """
+        is_usable, spec = np.concatenate(self._status) == OK, self._featurizer.spec
+        numbers, earlier = np.concatenate(self._numbers)[is_usable], is_usable[:event].sum()
+        borrows = earlier == 0 and spec.loss == "squared"
+        return fit_scaling(numbers[1:2] if borrows else numbers[:earlier], spec)
+
+    def stage_end(self, first: int) -> int:
+        """Stages double the usable events seen, so that the scaling keeps up with them."""
+        seen = np.cumsum(np.concatenate(self._status) == OK)
+        wanted = max(2 * int(seen[first - 1]), 1) if first else 1
+        return int(np.searchsorted(seen, wanted, side="right"))
+
+    def pieces(self, first: int, stop: int) -> Iterator[Piece]:
+        """The held events from the `first` up to `stop`."""
+        passed = 0
+        for batch, piece_start, piece_stop in self._pieces:
+            start = piece_start + max(first - passed, 0)
+            end = min(piece_stop, piece_start + stop - passed)
+            if start < end:
+                yield Piece(batch, start, end)
+            passed += piece_stop - piece_start

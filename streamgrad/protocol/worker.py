@@ -1,0 +1,230 @@
+"""A worker's learning: events in, partials out."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from streamgrad.config import Learning
+from streamgrad.events import reasons
+from streamgrad.features.featurize import Featurizer
+from streamgrad.features.presence import SAMPLE_EVERY, no_presence, note_events
+from streamgrad.features.rows import Rows
+from streamgrad.features.scaling import LateScaling, merge_scaling
+from streamgrad.jit import Array
+from streamgrad.learners.linear.learner import Replica
+from streamgrad.model.costs import Scores
+from streamgrad.model.records import Partial, Partition, Reject
+from streamgrad.model.state import ModelState
+from streamgrad.protocol.ports import Batch
+from streamgrad.protocol.warm_up import WARM_UP_EVENTS, Piece, WarmUp
+from streamgrad.protocol.work import Work
+
+MAX_PARTIAL_EVENTS = 1_000_000
+MAX_REJECT_BYTES = 900_000
+_LATE_SCALING_CHECK_EVENTS = 1000
+_MAX_UNSENT_REJECT_BYTES = 32 << 20
+
+OnScores = Callable[[Scores], None]
+
+
+class Cut(NamedTuple):
+    """A partial, with its weight changes and what must be delivered before it."""
+
+    partial: Partial
+    changes: Array
+    rejects: list[Reject]
+
+
+def events_a_partial(age: int, workers: float) -> int:
+    """A young model changes fast, so replicas of it must not drift apart for long."""
+    if workers <= 1:
+        return MAX_PARTIAL_EVENTS
+    events = 32 * (age / WARM_UP_EVENTS) ** (4 / 3) / workers
+    return int(min(max(events, 8), MAX_PARTIAL_EVENTS))
+
+
+def weights_a_partial(workers: float) -> int:
+    """About. This bounds the memory of a sync, and the reducer may hold every worker's at once."""
+    return int(min(max(16_000_000 / workers, 1_000_000), 4_500_000))
+
+
+class Worker:
+    """The model must not change between the first `learn` and the next `cut` or `start`."""
+
+    def __init__(
+        self, learning: Learning, model: ModelState, on_scores: OnScores | None = None
+    ) -> None:
+        self._on_scores = on_scores
+        self.model = model
+        self.featurizer = Featurizer(model.spec)
+        self.work = Work({})
+        self.rejects: list[Reject] = []
+        self.events_learned = 0  # including work that was discarded
+        self.last_batch: Batch | None = None  # that held events, for metrics to sample
+        self._learning = learning
+        self._replica = Replica(learning, model)
+        self._late_scaling = LateScaling(model.spec)
+        self._warm_up: WarmUp | None = None
+        self._reject_bytes = 0
+        self._check_every = (
+            max(_LATE_SCALING_CHECK_EVENTS // learning.batch_size, 1) * learning.batch_size
+        )
+        self._workers = 1.0
+        self._reset({})
+
+    def follow(self, model: ModelState, changed: Array | None) -> None:
+        """Take in a commit's changes."""
+        self.model = model
+        self._replica.follow(model, changed)
+
+    def start(self, offsets: Mapping[Partition, int], workers: float) -> None:
+        """Discard unsent work and go on at `offsets`, as one of about `workers` equals."""
+        self._replica.take_changes()
+        self._workers = workers
+        self._reset(offsets)
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.work) or self._warm_up is not None
+
+    @property
+    def is_warming_up(self) -> bool:
+        return self.model.head.scaling is None
+
+    @property
+    def is_full(self) -> bool:
+        if self._warm_up:
+            return self._warm_up.room <= 0
+        overflows = self._reject_bytes > _MAX_UNSENT_REJECT_BYTES or self._replica.touches_over(
+            weights_a_partial(self._workers)
+        )
+        is_urgent = overflows or (
+            self.work.events % self._check_every == 0 and self._late_scaling.is_ready
+        )
+        return self.work.events > 0 and (self.work.events >= self._budget or is_urgent)
+
+    def learn(self, batch: Batch, start: int) -> int:
+        """Learn from `start` until the batch ends or a partial is full; give where it stopped."""
+        self.last_batch = batch if len(batch) else self.last_batch
+        if not self.has_work:
+            self._begin()
+        while start < len(batch) and not self.is_full:
+            if self.is_warming_up:
+                self._warm_up = self._warm_up or WarmUp(self.featurizer)
+                start = self._warm_up.add(batch, start)
+                continue
+            stop = min(len(batch), start + self._events_until_check())
+            if batch.ready and batch.ready.scaling == self.model.head.scaling:
+                rows = batch.ready.rows.part(start, stop)
+            else:
+                rows = self.featurizer.rows(batch.cells, self._scaling, start, stop, labelled=True)
+            self._late_scaling.observe(rows, self._scaling)
+            self._record(Piece(batch, start, start + len(rows.status)), rows, self._scaling)
+            start += len(rows.status)
+        return start
+
+    def finish(self, batch: Batch) -> None:
+        """Note what a batch says beyond its events, once they are all learned."""
+        if self._warm_up:
+            self._gaps.append(batch)
+        else:
+            self.work.pass_gaps(batch)
+
+    def cut(self, topic_ids: dict[str, str]) -> Cut:
+        """Close the work as a partial, and put the replica back to the model."""
+        warm_up = self._learn_warm_up(self._warm_up) if self._warm_up else None
+        scaling = self._late_scaling.propose(self._scaling) if warm_up is None else warm_up
+        spans = self.work.spans()
+        partial = Partial(
+            model_id=self.model.head.model_id,
+            epoch=self.model.head.epoch,
+            topic_ids=topic_ids,
+            spans=tuple(spans.values()),
+            rejects=dict(Counter(reject.reason for reject in self.rejects)),
+            costs=self.work.costs.as_record(list(spans)),
+            share=1.0 if warm_up is not None else 1 / self._workers,
+            scaling=None if scaling is None else scaling.tobytes(),
+            warm_up=warm_up is not None,
+            tuning_before=self.model.head.tuning,
+            tuning_after=self._replica.tuning.tobytes(),
+            presence=self._presence.tobytes(),
+        )
+        cut = Cut(partial, self._replica.take_changes(), self.rejects)
+        self._reset(self.work.next_offsets())
+        return cut
+
+    def _reset(self, offsets: Mapping[Partition, int]) -> None:
+        self.work, self.rejects, self._reject_bytes = Work(offsets), [], 0
+        self._presence = no_presence(len(self.model.spec.fields))
+        self._warm_up = None
+        self._gaps: list[Batch] = []
+
+    def _begin(self) -> None:
+        self._scaling = self.model.scaling
+        size = self._learning.batch_size
+        budget = events_a_partial(self._replica.begin(), self._workers)
+        self._budget = max(budget // size, 1) * size
+
+    def _events_until_check(self) -> int:
+        """A late scaling is looked for at fixed counts, so that batching cannot move it."""
+        left = self._budget - self.work.events
+        if self._late_scaling.is_watching(self._scaling):
+            return min(left, self._check_every - self.work.events % self._check_every)
+        return left
+
+    def _learn_warm_up(self, warm_up: WarmUp) -> Array | None:
+        """Score each event by a model, and a scaling, that only earlier events have shaped."""
+        scored = 0
+        while True:
+            scaling = merge_scaling(self._scaling, warm_up.scaling_before(scored))
+            earlier = [rows for _, rows in self._rows_of(warm_up.pieces(0, scored), scaling)]
+            self._replica.relearn(earlier, scaling)
+            if scored == warm_up.events:
+                break
+            stop = warm_up.stage_end(scored)
+            for piece, rows in self._rows_of(warm_up.pieces(scored, stop), scaling):
+                self._record(piece, rows, scaling)
+            scored = stop
+        for batch in self._gaps:
+            self.work.pass_gaps(batch)
+        return scaling if warm_up.usable else None
+
+    def _rows_of(self, pieces: Iterator[Piece], scaling: Array) -> Iterator[tuple[Piece, Rows]]:
+        for batch, start, stop in pieces:
+            while start < stop:
+                rows = self.featurizer.rows(batch.cells, scaling, start, stop, labelled=True)
+                yield Piece(batch, start, start + len(rows.status)), rows
+                start += len(rows.status)
+
+    def _record(self, piece: Piece, rows: Rows, scaling: Array) -> None:
+        """Learn a piece's rows, and account for each of them."""
+        batch, start, stop = piece
+        scored = self._replica.learn(rows, scaling)
+        scores = Scores(batch.owners[start:stop], rows.status, rows.labels, rows.weights, *scored)
+        self.work.add(scores, batch.offsets[start:stop])
+        sampled = np.flatnonzero(batch.offsets[start:stop] % SAMPLE_EVERY == 0)
+        learned = start + sampled[rows.status[sampled] == reasons.OK]
+        note_events(self.featurizer.layout.tables, batch.cells, learned, self._presence)
+        if self._on_scores:
+            self._on_scores(scores)
+        unlearned = np.flatnonzero(rows.status).tolist()
+        self.events_learned += len(rows.status) - len(unlearned)
+        partitions = list(self.work.starts) if unlearned else []
+        for row in unlearned:
+            if rows.status[row] == reasons.SKIPPED:
+                continue
+            partition = partitions[batch.owners[start + row]]
+            payload = (batch.payloads[start + row] if batch.payloads else None) or b""
+            reject = Reject(
+                topic=partition.topic,
+                partition=partition.number,
+                offset=int(batch.offsets[start + row]),
+                reason=reasons.reason_name(rows.status[row]),
+                message=self.featurizer.explain_status(rows, row, payload),
+                payload=payload[:MAX_REJECT_BYTES],
+                truncated=len(payload) > MAX_REJECT_BYTES,
+            )
+            self.rejects.append(reject)
+            self._reject_bytes += len(reject.payload) + 500

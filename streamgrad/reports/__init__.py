@@ -1,0 +1,1 @@
+"""What is said of a model, as plain values and pictures."""

@@ -1,0 +1,128 @@
+"""What each command's pictures show, as plain values."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamgrad.learners.losses import Link
+from streamgrad.model.costs import Sums
+from streamgrad.model.state import ModelState
+from streamgrad.reports.evaluation import Outcomes, calibration_bins, weights_by_rank
+from streamgrad.training.selection.grid import describe, spelled
+
+_WEIGHTS_SHOWN = 15
+_MOST_LINES = 8
+_MOST_POINTS = 200
+
+
+class Line(NamedTuple):
+    name: str
+    x: Sequence[Any]
+    y: Sequence[Any]
+    style: str = "line"  # or "reference", "mark" or "bars"
+
+
+class Chart(NamedTuple):
+    title: str
+    x_label: str
+    y_label: str
+    lines: list[Line]
+    log_x: bool = False
+    log_y: bool = False
+
+
+def training_charts(model: ModelState, status: dict[str, Any]) -> list[Chart]:
+    charts = [_strongest_weights(model)]
+    if objectives := status.get("objectives"):
+        if len(objectives) > 1:
+            line = Line("", range(len(objectives)), objectives)
+            charts.insert(0, Chart("Convergence", "step", "mean cost plus penalty", [line]))
+        return charts
+    blocks = model.costs.blocks()
+    groups = [Sums.over(group) for group in np.array_split(blocks, min(len(blocks), _MOST_POINTS))]
+    events = np.cumsum([group.events for group in groups])
+    events = (events + status["learned"] - events[-1]).tolist()
+    lines = [
+        Line("model", events, [group.mean_cost() for group in groups]),
+        Line("constant", events, [g.baseline_cost(model.spec.loss) for g in groups], "reference"),
+    ]
+    return [Chart("Cost before each update", "events", status["loss_name"], lines), *charts]
+
+
+def _strongest_weights(model: ModelState) -> Chart:
+    """Numbers count per unit of spread, so that they compare with categories and words."""
+    spec, spread = model.spec, Link.of(model.spec, model.scaling).spread
+    names = model.names | {1 + row: name for row, name in enumerate(spec.numbers)}
+    shown = sorted(names, key=lambda index: abs(model.values[index]))[-_WEIGHTS_SHOWN:]
+    weights = [spread * float(model.values[index]) for index in shown]
+    unit = "log-odds" if spec.loss == "logistic" else spec.label.field
+    label = f"{unit}; a number's is per spread" if spec.numbers and spec.scaling else unit
+    return Chart(
+        "Strongest weights", label, "", [Line("", weights, [names[i] for i in shown], "bars")]
+    )
+
+
+def evaluation_charts(loss: str, outcomes: Outcomes) -> list[Chart]:
+    bins = calibration_bins(*outcomes)
+    predicted, observed = ([found[key] for found in bins] for key in ("predicted", "observed"))
+    ends = [min(predicted + observed), max(predicted + observed)]
+    lines = [Line("model", predicted, observed), Line("perfect", ends, ends, "reference")]
+    charts = [Chart("Calibration, by tenths of the rows", "mean prediction", "mean label", lines)]
+    if loss == "squared":
+        errors = outcomes.predictions - outcomes.labels
+        shares = np.linspace(0.005, 0.995, 100)
+        errors = np.quantile(errors, shares, weights=outcomes.weights, method="inverted_cdf")
+        line = Line("", errors.tolist(), shares.tolist())
+        return [*charts, Chart("Errors", "prediction - label", "share of rows below", [line])]
+    found, false = (np.cumsum(np.append(0, side[::-1])) for side in weights_by_rank(*outcomes))
+    if found[-1] and false[-1]:
+        found, false = found / found[-1], false / false[-1]
+        kept = np.unique(np.searchsorted(found + false, np.linspace(0, 2, _MOST_POINTS)))
+        lines = [
+            Line("model", false[kept].tolist(), found[kept].tolist()),
+            Line("chance", [0, 1], [0, 1], "reference"),
+        ]
+        charts.append(Chart("ROC curve", "false positive rate", "true positive rate", lines))
+    return charts
+
+
+def tuning_charts(report: dict[str, Any]) -> list[Chart]:
+    """The key with the most values runs along the axis, with a line for the best of the rest."""
+    best, scored = report["best"], [c for c in report["candidates"] if not c["failure"]]
+    key = max(best, key=lambda key: len({found["settings"][key] for found in scored}))
+    values = sorted({found["settings"][key] for found in scored})
+    is_number = type(values[0]) in (int, float)
+    steps = np.diff(values) if is_number else np.zeros(0)
+    is_log = len(steps) > 1 and steps.max() > 3 * steps.min()
+    place = (lambda value: value) if is_number else spelled
+    series: dict[str, list[tuple[Any, float]]] = defaultdict(list)
+    for found in sorted(scored, key=lambda found: found["validation_loss"]):
+        others = {name: value for name, value in found["settings"].items() if name != key}
+        series[describe(others)].append((found["settings"][key], found["validation_loss"]))
+    lines = [
+        Line(name, [place(x) for x, _ in sorted(points)], [y for _, y in sorted(points)])
+        for name, points in list(series.items())[:_MOST_LINES]
+    ]
+    lines.append(
+        Line(f"best: {describe(best)}", [place(best[key])], [report["validation_loss"]], "mark")
+    )
+    y_label = f"validation {report['loss_name']}"
+    return [Chart("Grid search", key, y_label, lines, is_log, _spans_decades(lines))]
+
+
+def curve_charts(report: dict[str, Any]) -> list[Chart]:
+    sizes = [point["examples"] for point in report["points"]]
+    lines = [
+        Line(name, sizes, [point[f"{name}_loss"] for point in report["points"]])
+        for name in ("training", "validation")
+    ]
+    lines.append(Line("constant", sizes, [report["baseline_loss"]] * len(sizes), "reference"))
+    title = f"Learning curve: {report['verdict']}"
+    return [Chart(title, "examples", report["loss_name"], lines, True, _spans_decades(lines[1:]))]
+
+
+def _spans_decades(lines: list[Line]) -> bool:
+    heights = [height for line in lines for height in line.y]
+    return bool(0 < 30 * min(heights) < max(heights))

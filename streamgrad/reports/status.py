@@ -1,0 +1,51 @@
+"""The figures that `status` and `train` report."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from streamgrad.features.presence import never_seen, read_presence
+from streamgrad.model.costs import WINDOWS, Sums, running_cost
+from streamgrad.model.records import Partition
+from streamgrad.model.state import ModelState
+from streamgrad.protocol.guard import explain_hold
+from streamgrad.reports.verdict import judge_curve
+
+OUTCOMES = ("learned", "rejected", "skipped", "lost")
+LOSS_NAMES = {"logistic": "log loss", "squared": "mean squared error"}
+
+
+def lags(
+    model: ModelState | None, firsts: Mapping[Partition, int], ends: Mapping[Partition, int]
+) -> dict[Partition, int]:
+    """The offsets that are really left to read."""
+    frontier = model.head.frontier() if model else {}
+    return {p: max(end - max(frontier.get(p, 0), firsts[p]), 0) for p, end in ends.items()}
+
+
+def status_of(
+    model: ModelState | None, lag_by_partition: Mapping[Partition, int]
+) -> dict[str, Any]:
+    status: dict[str, Any] = {name: model.head.total(name) if model else 0 for name in OUTCOMES}
+    status["lag"] = sum(lag_by_partition.values())
+    status["lag_by_partition"] = {
+        str(partition): lag for partition, lag in lag_by_partition.items()
+    }
+    if model is None:
+        return status | {"loss": None, "version": None, "advice": "No model yet: start a reducer."}
+    verdict = judge_curve(model.costs.blocks(), model.spec.loss)
+    totals = Sums(*model.costs.totals.tolist())
+    return status | {
+        "rejects": model.head.rejects,
+        "loss": running_cost(model.costs.recent(), max(WINDOWS)),
+        "loss_name": LOSS_NAMES[model.spec.loss],
+        "progressive_loss": totals.mean_cost(),
+        "baseline_loss": totals.baseline_cost(model.spec.loss),
+        "convergence": verdict.state,
+        "advice": verdict.sentence,
+        "vanished_fields": model.vanished_fields,
+        "empty_fields": never_seen(model.spec.features.fields, read_presence(model.head.presence)),
+        "version": model.head.version,
+        "good_version": model.head.good_version,
+        "held_reason": model.head.held_reason,
+        "held_advice": explain_hold(model.head) if model.head.held_reason else None,
+    }

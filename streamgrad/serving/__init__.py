@@ -1,0 +1,1 @@
+"""Answering from a model, and keeping it current."""

@@ -1,0 +1,223 @@
+"""Answers requests from the current version of a model."""
+
+import math
+import threading
+from random import Random
+from secrets import token_hex
+from typing import TYPE_CHECKING, Protocol
+
+import msgspec
+from msgspec import Raw
+
+from streamgrad.codecs.json.decoder import JsonDecoder
+from streamgrad.config import Serve
+from streamgrad.errors import Unavailable, near_match
+from streamgrad.features.featurize import Featurizer
+from streamgrad.features.presence import vanished
+from streamgrad.jit import Array
+from streamgrad.model.records import Head
+from streamgrad.model.state import ModelState
+from streamgrad.serving.exploration import choose
+from streamgrad.serving.requests import (
+    MAX_RECORD_BYTES,
+    POSITION_FIELD,
+    ChoiceRequest,
+    Decision,
+    Offer,
+    OutcomeRequest,
+    Predictions,
+    PredictRequest,
+    PriceRequest,
+    Ranking,
+    RankRequest,
+    Receipt,
+    RequestError,
+    Result,
+    at_position,
+    merged,
+    priced_events,
+)
+from streamgrad.serving.scorer import CONTEXT, EventError, Json, Scorer
+
+if TYPE_CHECKING:
+    from streamgrad.kafka.decisions import DecisionLog
+
+
+class Versions(Protocol):
+    """Where a model's versions come from. `state` changes only under `lock`."""
+
+    lock: threading.Lock
+
+    @property
+    def state(self) -> ModelState | None: ...
+
+
+class Answerer:
+    """Threads may share it. Each answer is of one version, since it is scored under the lock."""
+
+    def __init__(
+        self,
+        versions: Versions,
+        explore: float = Serve().explore,
+        log: "DecisionLog | None" = None,
+        seed: int | None = None,
+    ) -> None:
+        self.lock = versions.lock
+        self._versions = versions
+        self._explore = explore
+        self._log = log
+        self._random = Random(seed)
+        self._state: ModelState | None = None
+        self._head: Head | None = None
+        self._decoder: JsonDecoder | None = None
+        self._scorer: Scorer | None = None
+
+    def current(self) -> ModelState:
+        """The version to use, which `featurizer` and `decoder` then suit. Hold the lock."""
+        state = self._versions.state or self._state
+        if state is None:
+            raise Unavailable("there is no model yet; `streamgrad run` makes one")
+        if state.head is not self._head or state is not self._state:
+            if self._state is None or state.spec != self._state.spec:
+                self.featurizer = Featurizer(state.spec)
+                self._fields = frozenset(
+                    [*state.spec.features.fields, *self.featurizer.tree.flat_names]
+                )
+                self._decoder, self._scorer = None, None
+            if self._scorer:
+                self._scorer.use(state)
+            self._state, self._head = state, state.head
+        return state
+
+    @property
+    def decoder(self) -> JsonDecoder:
+        """Made when first needed, which for a table or a file it never is."""
+        self._decoder = self._decoder or JsonDecoder(self.featurizer.tree, checks_names=True)
+        return self._decoder
+
+    def vanished_fields(self) -> list[str]:
+        """What the latest requests lack, though nearly all earlier or learned events had it."""
+        with self.lock:
+            if self._scorer is None or (state := self._state) is None:
+                return []
+            return vanished(state.spec.features.fields, self._scorer.presence, state.head.presence)
+
+    def _new_scorer(self) -> Scorer:
+        self._scorer = Scorer(self.featurizer, self.decoder.reader)
+        self._scorer.use(self.current())
+        return self._scorer
+
+    def predict_one(self, event: Json) -> float:
+        with self.lock:
+            self.current()
+            return (self._scorer or self._new_scorer()).one(event)
+
+    def predict(self, request: PredictRequest) -> Predictions:
+        events = request.events
+        try:
+            with self.lock:
+                version = self.current().head.version
+                scorer = self._scorer or self._new_scorer()
+                if len(events) == 1:
+                    predictions = [scorer.one(events[0])]
+                else:
+                    predictions = scorer.many(events).tolist()
+        except EventError as error:
+            raise _placed(error, "events") from None
+        if request.id and events:
+            chances = [1.0] * len(events)
+            self._write(Decision(request.id, version, events, predictions, chances), "events")
+        return Predictions(predictions, version)
+
+    def rank(self, request: RankRequest) -> Ranking:
+        candidates, context = request.candidates, _context_of(request)
+        try:
+            with self.lock:
+                head = self.current().head
+                # A model that knows about positions judges each candidate as if it came first.
+                is_placed = POSITION_FIELD in self._fields
+                shared = merged(context, at_position(1)) if is_placed else context
+                values = (self._scorer or self._new_scorer()).many(candidates, shared)
+        except EventError as error:
+            raise _placed(error, "candidates") from None
+        chosen = choose(values, request.k, self._rate(request, values), self._random)
+        results = [
+            Result(position, index, values.item(index), chance)
+            for position, (index, chance) in enumerate(chosen, 1)
+        ]
+        chances = [result.probability for result in results]
+        ranking = Ranking(request.id or token_hex(16), results, math.prod(chances), head.version)
+        if self._log and request.log and results:
+            # Before the context is copied into every result.
+            _check_size(sum(len(context) + len(candidates[r.index]) for r in results), "k")
+            events = [
+                merged(context, candidates[r.index], at_position(r.position)) for r in results
+            ]
+            predictions = [result.prediction for result in results]
+            self._write(Decision(ranking.id, head.version, events, predictions, chances), "k")
+        return ranking
+
+    def price(self, request: PriceRequest) -> Offer:
+        field, context = request.field, _context_of(request)
+        try:
+            with self.lock:
+                head = self.current().head
+                if field not in self._fields:
+                    hint = near_match(field[:200], self._fields) or "; name the one for the price"
+                    raise RequestError("field", f'the model reads no "{field[:200]}"{hint}')
+                prices, events = priced_events(field, request.min, request.max, request.step)
+                values = (self._scorer or self._new_scorer()).many(events, context)
+        except EventError as error:
+            if error.position == CONTEXT:
+                raise _placed(error, "context") from None
+            cause = "leave it out, since it is what is chosen" if error.field else error.cause
+            raise RequestError(f"context.{field}", cause) from None
+        gains = values * (prices - request.cost)
+        [(index, chance)] = choose(gains, 1, self._rate(request, values), self._random)
+        price, prediction, gain = prices.item(index), values.item(index), gains.item(index)
+        offer = Offer(request.id or token_hex(16), price, prediction, gain, chance, head.version)
+        if self._log and request.log:
+            event = merged(context, events[index])
+            self._write(
+                Decision(offer.id, head.version, [event], [prediction], [chance]), "context"
+            )
+        return offer
+
+    def outcome(self, request: OutcomeRequest) -> Receipt:
+        log = self._require_log()
+        if not log.write(log.outcomes, request.id, msgspec.json.encode(request)):
+            raise Unavailable("Kafka takes no more outcomes for now; send this one again")
+        return Receipt(request.id)
+
+    def _rate(self, request: ChoiceRequest, predictions: Array) -> float:
+        """Of exploration. A model that cannot tell the options apart has no best one to keep to."""
+        explore = self._explore if request.explore is None else request.explore
+        ends_tie = explore and len(predictions) and predictions.item(0) == predictions.item(-1)
+        return 1.0 if ends_tie and predictions.min() == predictions.max() else explore
+
+    def _write(self, decision: Decision, field: str) -> None:
+        """`field` is the part of the request to blame if the record is too large."""
+        log, record = self._require_log(), msgspec.json.encode(decision)
+        _check_size(len(record), field)
+        log.write(log.decisions, decision.id, record)
+
+    def _require_log(self) -> "DecisionLog":
+        if self._log is None:
+            raise RequestError("id", "decisions are not logged; that needs a config with [join]")
+        return self._log
+
+
+def _context_of(request: ChoiceRequest) -> Raw:
+    if memoryview(request.context)[0] != ord("{"):
+        raise RequestError("context", "expected an object")
+    return request.context
+
+
+def _check_size(size: int, field: str) -> None:
+    if size > MAX_RECORD_BYTES:
+        raise RequestError(field, f"the decision is too large to log: over {MAX_RECORD_BYTES:,} B")
+
+
+def _placed(error: EventError, events: str) -> RequestError:
+    place = "context" if error.position == CONTEXT else f"{events}[{error.position}]"
+    return RequestError(f"{place}.{error.field}" if error.field else place, error.cause)

@@ -1,0 +1,230 @@
+"""Scores JSON events in one call of one kernel, on buffers that are made once.
+
+The kernel only chains those that decode, featurize and score a batch, so its numbers are theirs.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from streamgrad.codecs.json.decoder import (
+    JsonReader,
+    decode_objects,
+    mark_envelopes,
+    without_envelope,
+)
+from streamgrad.errors import DataError
+from streamgrad.events import reasons
+from streamgrad.events.cells import CELL, PADDING, Cells
+from streamgrad.features.featurize import Featurizer
+from streamgrad.features.layout import Scratch, Tables
+from streamgrad.features.presence import no_presence, note_event
+from streamgrad.features.row_kernel import fill_rows
+from streamgrad.features.rows import Rows
+from streamgrad.jit import Array, inlined, kernel, signed
+from streamgrad.learners.losses import Link, score_rows
+from streamgrad.model.state import ModelState
+
+MAX_EVENTS = 10_000
+MAX_TOTAL_FEATURES = 10_000_000  # so that no call holds up a server for long
+CONTEXT = -1  # an `EventError`'s position, where the fault is the context's
+
+_FIRST_BYTES = 1 << 16
+_CLASH, _TOO_MUCH, _ENVELOPED = 250, 251, 252  # beside the reasons
+_STATUS, _EVENT, _FIELD = range(3)  # of a fault
+
+Json = Any  # bytes, or another buffer
+
+
+class EventError(DataError):
+    """One of the events of a call cannot be scored."""
+
+    def __init__(self, position: int, cause: str, field: str | None) -> None:
+        super().__init__(f"{'context' if position == CONTEXT else f'event {position}'}: {cause}")
+        self.position, self.cause, self.field = position, cause, field
+
+
+class _Work(NamedTuple):
+    reader: JsonReader
+    tables: Tables
+    scratch: Scratch
+    start: Array  # of the part in hand
+    lengths: Array
+    cells: Array
+    bounds: Array
+    status: Array
+    marks: Array  # whether the context gives each field a plain value
+    rows: Rows
+    scored: Array
+    predictions: Array
+    fault: Array
+    presence: Array  # of the first event of each call
+
+
+class Scorer:
+    """Not for several threads at once. `use` a state before scoring, and whenever it changes."""
+
+    def __init__(self, featurizer: Featurizer, reader: JsonReader) -> None:
+        self._featurizer = featurizer
+        self.presence = no_presence(len(featurizer.tree.fields))
+        nothing = Cells(
+            np.zeros(len(PADDING), np.uint8),
+            np.empty(2 * reasons.MAX_VALUES + 1, CELL),  # of the context and one event
+            np.zeros(2, np.int64),
+            np.zeros(1, np.uint8),
+        )
+        scaling = np.zeros((len(featurizer.spec.numbers) + 1, 2))
+        self._work = _Work(
+            reader=reader,
+            tables=featurizer.layout.tables,
+            scratch=featurizer.layout.new_scratch(),
+            start=np.empty(1, np.int64),
+            lengths=np.empty(MAX_EVENTS + 1, np.int64),
+            cells=nothing.cells,
+            bounds=nothing.bounds,
+            status=nothing.status,
+            marks=np.zeros(len(featurizer.tree.fields), np.uint8),
+            rows=featurizer.rows(nothing, scaling, 0, 1, labelled=False),
+            scored=np.empty((2, 1)),
+            predictions=np.empty(MAX_EVENTS),
+            fault=np.zeros(3, np.int64),
+            presence=self.presence,
+        )
+        self._entries: dict[Any, Callable[..., float]] = {}
+        self._make_room(_FIRST_BYTES)
+
+    def use(self, state: ModelState) -> None:
+        scaling, weights = state.scaling, state.values
+        self._model = weights, Link.of(state.spec, scaling), scaling
+        self._run: Callable[..., float] = self._entries.get(weights.dtype, self._compile_and_run)
+
+    def one(self, event: Json) -> float:
+        size = len(event)
+        if size > self._room:
+            self._make_room(size)
+        self._bytes[:size] = event
+        prediction = self._run(self._work, self._model, self._data, 1, size, False, True)
+        return prediction if prediction == prediction else float(self.many([event])[0])
+
+    def many(
+        self, events: Sequence[Json], context: Json | None = None, unwraps: bool = True
+    ) -> Array:
+        """Each event's prediction, as if it began with the context's fields."""
+        if len(events) > MAX_EVENTS:
+            raise DataError(f"there are {len(events):,} events; the limit is {MAX_EVENTS:,}")
+        if not events:
+            return np.empty(0)
+        parts = events if context is None else [context, *events]
+        self._work.lengths[: len(parts)] = list(map(len, parts))
+        joined = b"".join(parts)
+        if len(joined) > self._room:
+            self._make_room(len(joined))
+        self._bytes[: len(joined)] = joined
+        shape = len(parts), len(parts[0]), context is not None, unwraps and context is None
+        if not math.isnan(self._run(self._work, self._model, self._data, *shape)):
+            return self._work.predictions[: len(events)].copy()
+        if self._work.fault[_STATUS] != _ENVELOPED:
+            raise self._fault(parts[self._work.fault[_EVENT] + (context is not None)])
+        tree = self._featurizer.tree
+        return self.many([without_envelope(bytes(event), tree) for event in events], unwraps=False)
+
+    def _compile_and_run(self, *arguments: Any) -> float:
+        """Later calls go to the compiled entry itself, which spares typing every argument."""
+        self._run = _score_events.compile(tuple(map(numba.typeof, arguments)))  # type: ignore[attr-defined]
+        self._entries[self._model[0].dtype] = self._run
+        return float(self._run(*arguments))
+
+    def _make_room(self, size: int) -> None:
+        self._room, self._data = size, np.zeros(size + len(PADDING), np.uint8)
+        self._bytes = self._data.data
+
+    def _fault(self, part: Json) -> DataError:
+        status, position, number = self._work.fault.tolist()
+        field = self._featurizer.tree.fields[number]
+        if status == _TOO_MUCH:
+            return DataError(f"the events give over {MAX_TOTAL_FEATURES:,} features; send fewer")
+        if status == _CLASH:
+            return EventError(position, f'"{field}" is in the context too; keep one', field)
+        if status == reasons.OK:
+            return EventError(position, "a linear field is too large to score", None)
+        cause = self._featurizer.explain(status, number, bytes(part))
+        return EventError(position, cause, field if cause.startswith(f'"{field}"') else None)
+
+
+@inlined
+def _mark_context(work: _Work, count: int) -> None:
+    for field in range(len(work.marks)):
+        work.marks[field] = 0
+    for cell in work.cells[:count]:
+        work.marks[cell["field"]] |= cell["key"] == 0
+
+
+@inlined
+def _clashing_field(work: _Work, shared: int) -> int:
+    """A field that both the context and the event give a plain value, or -1."""
+    for cell in work.cells[shared : work.bounds[1]]:
+        if cell["key"] == 0 and work.marks[cell["field"]]:
+            return signed(cell["field"])
+    return -1
+
+
+@inlined
+def _fail(work: _Work, status: int, event: int, field: int) -> float:
+    work.fault[_STATUS], work.fault[_EVENT], work.fault[_FIELD] = status, event, field
+    return math.nan
+
+
+@kernel
+def _score_events(
+    work: _Work,
+    model: tuple[Array, Link, Array],
+    data: Array,
+    count: int,
+    first_length: int,
+    has_context: bool,
+    spots_envelopes: bool,
+) -> float:
+    """Fill `predictions` and give the last, or fill `fault` and give NaN."""
+    weights, link, scaling = model
+    lengths, bounds, status, rows = work.lengths, work.bounds, work.status, work.rows
+    # Plain constants would have numba compile each callee again, for those values.
+    zero, one, labelled = signed(0), signed(1), count < 0
+    start, shared, features = work.start, zero, zero
+    start[0], lengths[0], has_features = 0, first_length, False
+    for part in range(count):
+        event = part - signed(has_context)
+        # The context's cells stay in front, and each event's own overwrite the last one's.
+        length, own = lengths[part : part + 1], work.cells[shared:]
+        if spots_envelopes and mark_envelopes(data, start, length, status):
+            return _fail(work, signed(_ENVELOPED), event, zero)
+        decode_objects(work.reader, data, start, length, own, bounds, status)
+        start[0] += lengths[part]
+        # With a context, it is enough that any one of the events has something of its own.
+        has_features |= event != CONTEXT and status[0] != reasons.NO_FEATURES
+        if has_context and status[0] == reasons.NO_FEATURES:
+            if part == count - 1 and not has_features:
+                return _fail(work, signed(reasons.NO_FEATURES), zero, zero)
+            status[0] = reasons.OK
+        bounds[1] += shared
+        field = _clashing_field(work, shared) if shared else -1
+        if field >= 0:
+            return _fail(work, signed(_CLASH), event, field)
+        cells = Cells(data, work.cells, bounds, status)
+        fill_rows(work.tables, work.scratch, scaling, cells, zero, labelled, rows)
+        score_rows(weights, link, rows, zero, one, work.scored)
+        if work.scored[0, 0] != work.scored[0, 0]:
+            return _fail(work, signed(rows.status[0]), event, signed(rows.culprits[0]))
+        features += rows.bounds[1] + bounds[1]
+        if features > MAX_TOTAL_FEATURES:
+            return _fail(work, signed(_TOO_MUCH), event, zero)
+        if event == CONTEXT:
+            shared = bounds[1]
+            _mark_context(work, shared)
+        else:
+            work.predictions[event] = work.scored[0, 0]
+        if event == 0:
+            note_event(work.tables, data, work.cells[: bounds[1]], work.presence)
+    return work.scored[0, 0]  # type: ignore[no-any-return]

@@ -1,0 +1,115 @@
+"""What a shard sums for the iterative solvers: cost, gradient and curvature."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from streamgrad.events.text import mix
+from streamgrad.jit import Array, inlined, kernel, prefetch, unsigned
+from streamgrad.training.batch.chunks import Block
+
+_LOOK_AHEAD = unsigned(128)  # features
+
+
+def renumber(numbers: Array, blocks: Iterable[Block]) -> float:
+    """Give each feature its new number, in place, and sum the rows' weights."""
+    weight = 0.0
+    for block in blocks:
+        _renumber(block.indices, numbers)
+        weight += block.weights.sum()
+    return weight
+
+
+def sum_gradient(logistic: bool, weights: Array, blocks: Iterable[Block]) -> Array:
+    """The gradient, and then the cost."""
+    # A weight lies beside its gradient, so that one cache line brings both.
+    pairs, cost = np.zeros(2 * len(weights) + 2), 0.0
+    pairs[:-2:2] = weights
+    for block in blocks:
+        cost += _add_gradient(block, logistic, pairs)
+    pairs[-1] = cost
+    return pairs[1::2]
+
+
+def sum_curvature(
+    logistic: bool, weights: Array, common: int, stride: int, blocks: Iterable[Block]
+) -> Array:
+    """The Hessian's diagonal, then a matrix that added to its transpose gives its first corner.
+
+    The corner, over the `common` first features, is estimated from one row in `stride`.
+    """
+    sums, weights = np.zeros(len(weights) + common**2), weights.copy()
+    diagonal, corner = sums[: len(weights)], sums[len(weights) :].reshape(common, common)
+    for block in blocks:
+        listed = np.empty(np.diff(block.bounds).max(), np.uint64)
+        _add_curvature(block, logistic, weights, stride, listed, diagonal, corner)
+    return sums
+
+
+@kernel
+def _renumber(indices: Array, numbers: Array) -> None:
+    last = unsigned(len(indices) - 1)
+    for at in range(unsigned(len(indices))):
+        prefetch(numbers, indices[min(at + _LOOK_AHEAD, last)])
+        indices[at] = numbers[indices[at]]
+
+
+@inlined
+def _derivatives(logistic: bool, total: float, label: float) -> tuple[float, float, float]:
+    """A row's cost, and its slope and curvature in the weighted sum."""
+    if not logistic:
+        return (total - label) ** 2 / 2, total - label, 1.0
+    sign = 1 - 2 * label
+    miss = sign * total
+    small = math.exp(-abs(miss))
+    chance = (1.0 if miss > 0 else small) / (1 + small)  # of the wrong label
+    return max(miss, 0.0) + math.log1p(small), sign * chance, small / (1 + small) ** 2
+
+
+@kernel
+def _add_gradient(block: Block, logistic: bool, pairs: Array) -> float:
+    indices, values, summed = block.indices, block.values, 0.0
+    one, two, last = unsigned(1), unsigned(2), unsigned(len(indices) - 1)
+    for row in range(len(block.labels)):
+        start, stop, total = unsigned(block.bounds[row]), unsigned(block.bounds[row + 1]), 0.0
+        for at in range(start, stop):
+            prefetch(pairs, two * indices[min(at + _LOOK_AHEAD, last)])
+            total += pairs[two * indices[at]] * values[at]
+        cost, slope, _ = _derivatives(logistic, total, block.labels[row])
+        summed += block.weights[row] * cost
+        slope *= block.weights[row]
+        for at in range(start, stop):
+            pairs[two * indices[at] + one] += slope * values[at]
+    return summed
+
+
+@kernel
+def _add_curvature(
+    block: Block,
+    logistic: bool,
+    weights: Array,
+    stride: int,
+    listed: Array,
+    diagonal: Array,
+    corner: Array,
+) -> None:
+    indices, values = block.indices, block.values
+    for row in range(len(block.labels)):
+        start, stop, total = unsigned(block.bounds[row]), unsigned(block.bounds[row + 1]), 0.0
+        for at in range(start, stop):
+            total += weights[indices[at]] * values[at]
+        curvature = block.weights[row] * _derivatives(logistic, total, block.labels[row])[2]
+        for at in range(start, stop):
+            diagonal[indices[at]] += curvature * values[at] ** 2
+        if mix(row + len(indices)) % stride:  # hashed, since rows may repeat in a cycle
+            continue
+        count = 0
+        for at in range(start, stop):
+            if indices[at] < len(corner):
+                line, scaled = corner[indices[at]], stride * curvature * values[at]
+                line[indices[at]] += scaled * values[at] / 2
+                for earlier in listed[:count]:
+                    line[indices[earlier]] += scaled * values[earlier]
+                listed[count] = at
+                count += 1

@@ -1,0 +1,177 @@
+"""Batch fits: reads the events once, solves for any `l2`, and makes a model of the answer."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from streamgrad.config import Learning
+from streamgrad.errors import DataError
+from streamgrad.events.reasons import SKIPPED
+from streamgrad.features.naming import name_strongest
+from streamgrad.features.spec import Spec
+from streamgrad.files.file_stream import OnProgress
+from streamgrad.jit import Array
+from streamgrad.learners.linear.rates import AGE, LOG_RATE, MEAN_WEIGHT, by_group
+from streamgrad.learners.losses import Link
+from streamgrad.model.merge import MAX_SQUARES
+from streamgrad.model.records import Progress
+from streamgrad.model.state import ModelState
+from streamgrad.protocol.reducer import first_commit
+from streamgrad.reports.status import status_of
+from streamgrad.reports.verdict import NO_GAIN, absence_as_class
+from streamgrad.training.batch import descent, exact
+from streamgrad.training.batch.chunks import BlockMaker, batch_featurizer
+from streamgrad.training.batch.dask_shards import DaskShards, connect
+from streamgrad.training.batch.gradients import renumber
+from streamgrad.training.batch.objective import Solution, penalties_for, require_finite
+from streamgrad.training.batch.scaling import Piece
+from streamgrad.training.batch.shards import Shards, StoredShards, StreamedShards, cores
+from streamgrad.training.solver import Solver
+
+log = logging.getLogger(__name__)
+
+_SETTLED_LOG_RATE = -1.0
+
+
+class Problem:
+    """Events that have been read and summed or stored. Made by `open_problem`."""
+
+    def __init__(self, maker: BlockMaker, solver: Solver, sums: exact.Gram | descent.Costs) -> None:
+        self.spec, self.scaling, self.census = maker.spec, maker.scaling, maker.census
+        self.sums = sums
+        self._first_cells = maker.first_cells
+        self._solver = solver
+        self._latest: Array | None = None  # weights, for the next solve to start from
+
+    def solve(self, learning: Learning, on_progress: OnProgress | None = None) -> Solution:
+        penalties = partial(penalties_for, self.spec, self.census)
+        if isinstance(self.sums, exact.Gram):
+            columns = self.sums.columns[1:]
+            return exact.solve_exactly(self.sums, self.spec, penalties(columns, learning.l2))
+
+        def on_step(share: float) -> None:
+            if on_progress:
+                on_progress(self.census.learned, share)
+
+        costs, solver = self.sums, self._solver
+        stopping = descent.Stopping(solver.tolerance, solver.iterations, on_step)
+        chosen = penalties(costs.columns, learning.l2)
+        if solver.name == "gd" and learning.rate:
+            return descent.descend(costs, chosen, learning.rate, stopping)
+        start = np.zeros(len(chosen)) if self._latest is None else self._latest
+        steps_kept = descent.LBFGS_STEPS_KEPT if solver.name == "lbfgs" else 0
+        try:
+            solution = descent.minimise(costs, chosen, start, steps_kept, stopping)
+        except descent.Separable:
+            l2 = 1 / self.census.learned
+            log.warning("The linear fields separate the classes, so l2 = %.3g is used, not 0", l2)
+            return self.solve(replace(learning, l2=l2), on_progress)
+        self._latest = solution.weights
+        return solution
+
+    def model(self, solution: Solution) -> ModelState:
+        """The model as if it had learned these rows online, so that it can go on doing so."""
+        census, rows = self.census, self.census.learned
+        model = ModelState.founded_by(*first_commit(self.spec, bytes(16), {}, {}))
+        tuning = np.frombuffer(model.head.tuning).copy()
+        total = self.sums.weight if isinstance(self.sums, exact.Gram) else self.sums.total_weight
+        tuning[AGE], tuning[MEAN_WEIGHT] = rows, total / rows
+        by_group(tuning)[LOG_RATE] = _SETTLED_LOG_RATE
+        rejected, skipped = sum(census.rejects.values()), census.statuses[SKIPPED]
+        progress = Progress("rows", 0, rows + rejected + skipped, rows, rejected, skipped)
+        model.head = replace(
+            model.head,
+            version=1,
+            progress=(progress,),
+            rejects=census.rejects,
+            scaling=self.scaling.tobytes(),
+            tuning=tuning.tobytes(),
+        )
+        model.set_precise(solution.columns, solution.weights)
+        # At the optimum, a weight's squared gradients add up to its curvature times the noise.
+        noise = 1.0 if self.spec.loss == "logistic" else 2 * solution.cost
+        squares = rows * noise * (solution.curvatures + solution.penalties)
+        model.weights.slots["squares"][solution.columns] = np.clip(squares, 1e-6, MAX_SQUARES)
+        featurizer = batch_featurizer(self.spec)
+        if solution.columns.max() >= featurizer.layout.first_hashed:
+            model.names = name_strongest(model, featurizer, self._first_cells)
+        return model
+
+    def loss_of(self, cost: float) -> float:
+        """A mean cost as log loss, or as squared error in the label's own units."""
+        link = Link.of(self.spec, self.scaling)
+        return cost if link.logistic else 2 * cost * link.spread**2
+
+    def status(self, model: ModelState, solution: Solution) -> dict[str, Any]:
+        """As `status` reports, but the loss is the final weights' over all the rows."""
+        steps = len(solution.objectives) - 1
+        if self._solver.name == "exact":
+            advice = "Solved exactly."
+        elif solution.converged:
+            advice = f"Converged in {steps:,} step(s)."
+        else:
+            advice = f"Not converged after {steps:,} step(s); raise --iterations or model.l2."
+        loss, baseline = (
+            self.loss_of(solution.cost),
+            self.census.labels.baseline_cost(self.spec.loss),
+        )
+        state = "converged" if solution.converged else "improving"
+        # Even noise fits its own rows a little: by about a part in the rows for each weight.
+        chance_gain = min(np.count_nonzero(solution.curvatures) / self.census.learned, 0.02)
+        if solution.converged and baseline and loss >= (1 - NO_GAIN - chance_gain) * baseline:
+            state = "no_better"
+            advice += " The model is no better than a constant; check the fields."
+        return status_of(model, {}) | {
+            "loss": loss,
+            "baseline_loss": baseline,
+            "convergence": state,
+            "advice": advice,
+            "solver": self._solver.name,
+            "iterations": steps,
+            "objectives": solution.objectives,
+            "features": int(np.count_nonzero(solution.curvatures)),
+        }
+
+    def warn_of_rejects(self) -> None:
+        for _, line in self.census.first_rejects:
+            log.warning("Rejected %s", line)
+
+
+@contextmanager
+def open_problem(spec: Spec, pieces: Iterator[Piece], solver: Solver) -> Iterator[Problem]:
+    with ExitStack() as stack:
+        client = stack.enter_context(connect(solver.scheduler)) if solver.scheduler else None
+        maker, count = BlockMaker(spec, pieces, solver.intercept), solver.workers or cores()
+        products = partial(exact.sum_products, len(spec.numbers))
+        if solver.name == "exact" and not client:
+            yield Problem(maker, solver, StreamedShards(maker, count).sum(products))
+            return
+        stored = stack.enter_context(closing(StoredShards(maker, count)))
+        shards: Shards = DaskShards(client, stored, solver.workers) if client else stored
+        if solver.name == "exact":
+            exact.require_few(int(np.count_nonzero(maker.census.uses)))
+            yield Problem(maker, solver, shards.sum(products))
+        else:
+            yield Problem(maker, solver, _costs(maker, stored, shards))
+
+
+def _costs(maker: BlockMaker, stored: StoredShards, shards: Shards) -> descent.Costs:
+    """Number the features in use from the commonest down, which also keeps them in the cache."""
+    census, is_logistic = maker.census, maker.spec.loss == "logistic"
+    if is_logistic and census.positives in (0, census.learned):
+        side = "positive" if census.positives else "negative"
+        if unlabelled := census.rejects.get("no_label"):
+            raise DataError(absence_as_class(maker.spec.label.field, unlabelled))
+        raise DataError(f"all {census.learned:,} usable rows are {side}; a classifier needs both")
+    used = np.flatnonzero(census.uses)
+    columns = used[np.argsort(-census.uses[used], kind="stable")]
+    numbers = np.zeros(len(census.uses), np.uint32)
+    numbers[columns] = np.arange(len(columns))
+    weight = stored.sum(partial(renumber, numbers))
+    require_finite(weight, np.array(weight))
+    return descent.Costs(shards, is_logistic, columns, census.uses[columns], census.learned, weight)

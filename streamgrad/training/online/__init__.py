@@ -1,0 +1,1 @@
+"""Learning one event at a time, as a pipeline does."""
