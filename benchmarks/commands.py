@@ -23,7 +23,7 @@ from benchmarks.harness import (
 )
 from benchmarks.loads import SMALL_ROWS, Load
 from benchmarks.shapes import CLICKS
-from streamgrad.events.cells import encode_json
+from streamgrad.codecs.json.encoder import encode_json
 from streamgrad.kafka.broker import LocalBroker
 
 MOST_DICTS = 1_000_000  # more would not fit in a small machine's memory

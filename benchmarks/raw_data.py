@@ -20,7 +20,8 @@ from benchmarks.clicks import CATEGORIES, COUNTS
 from benchmarks.harness import print_header, print_row, streamgrad
 from streamgrad.codecs.avro.framing import BareDecoder
 from streamgrad.codecs.wire import BARE
-from streamgrad.config.label import Files, parse_avsc
+from streamgrad.config import Files
+from streamgrad.config.source import parse_avsc
 from streamgrad.events.paths import FieldTree
 from streamgrad.files.reading import read_files
 from tests.random_avro import decoded_cells, expected_cells, record, write

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from benchmarks import clicks
 from streamgrad.codecs.avro.row_encoder import RowEncoder
-from streamgrad.events.cells import encode_json
+from streamgrad.codecs.json.encoder import encode_json
 
 _CELLS_A_BATCH = 2_000_000
 _AVRO_TYPES = {pa.int64(): "long", pa.float64(): "double", pa.string(): "string"}

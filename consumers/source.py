@@ -6,9 +6,10 @@ from functools import partial
 from typing import Any
 
 from streamgrad.codecs.decoding import topic_decoder
+from streamgrad.codecs.payloads import Decoder
 from streamgrad.config import Config, Source
 from streamgrad.config.section import expand_variables
-from streamgrad.events.cells import Cells, Decoder
+from streamgrad.events.cells import Cells
 from streamgrad.features.spec import Spec
 from streamgrad.kafka.cluster import Cluster
 from streamgrad.kafka.source import KafkaSource, SourceDecoder
@@ -26,7 +27,7 @@ def source_decoder(config: Config, spec: Spec | None = None) -> Decoder:
 
 
 @contextmanager
-def open_source(config: Config, cluster: Cluster) -> Iterator[ports.Source]:
+def open_source(config: Config, cluster: Cluster) -> Iterator[ports.GroupMember]:
     """A member of the workers' group."""
     group, topics = f"{config.name}.workers", config.require_source().topics
     decoder = SourceDecoder(Spec.of(config), partial(source_decoder, config))

@@ -7,11 +7,11 @@ from streamgrad.codecs.avro.row_encoder import RowEncoder
 from streamgrad.codecs.avro.schemas import column_name
 from streamgrad.codecs.avro.value_encoder import ValueEncoder
 from streamgrad.codecs.decoding import open_registry, source_wire
-from streamgrad.codecs.wire import BARE, JSON, Wire
+from streamgrad.codecs.json.encoder import encode_json
+from streamgrad.codecs.wire import BARE, JSON, Encoded, Wire
 from streamgrad.config import Config
 from streamgrad.errors import ConfigError, DataError
-from streamgrad.events.cells import encode_json
-from streamgrad.files.batches import Encoded, FileBatch
+from streamgrad.files.batches import FileBatch
 from streamgrad.files.python_events import as_values
 
 

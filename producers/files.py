@@ -4,11 +4,13 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any
 
+from streamgrad.codecs.wire import Encoded
 from streamgrad.config import Config
 from streamgrad.errors import DataError
+from streamgrad.events.read_ahead import read_ahead
 from streamgrad.features.spec import Spec
-from streamgrad.files.batches import Encoded, FileBatch
-from streamgrad.files.file_stream import Data, read_ahead
+from streamgrad.files.batches import FileBatch
+from streamgrad.files.file_stream import Data
 from streamgrad.files.python_events import as_plain_values
 from streamgrad.files.reading import across_files, read_files
 from streamgrad.kafka.cluster import Cluster
@@ -26,9 +28,9 @@ def publish_files(
     fields = set(spec.fields) - spec.optional_fields()
     needed = {*fields, *(field.split(".")[0] for field in fields), key}
     optional = set(columns or ()) - needed
-    wanted = replace(spec.wanted(), fields=columns, optional=optional, row_path=None)
-    wanted = across_files(wanted, spec.features.fields, data.paths, data.options)
-    batches = read_files(data.paths, data.options, wanted)
+    request = replace(spec.request(), fields=columns, optional=optional, row_path=None)
+    request = across_files(request, spec.features.fields, data.paths, data.options)
+    batches = read_files(data.paths, data.options, request)
     cluster, publisher = Cluster(config.kafka_properties()), None
     try:
         for batch, payloads in read_ahead((batch, encoder.encode(batch)) for batch in batches):

@@ -9,9 +9,11 @@ import msgspec
 import numpy as np
 import numpy.typing as npt
 
+from streamgrad.codecs.json.encoder import JSON_ENCODER, encode_json
+from streamgrad.codecs.payloads import decode_slices
 from streamgrad.config import Serve, load_config
 from streamgrad.errors import DataError, ModelError
-from streamgrad.events.cells import JSON_ENCODER, Cells, decode_slices, encode_json
+from streamgrad.events.cells import Cells
 from streamgrad.features.featurize import Featurizer
 from streamgrad.features.naming import Namer
 from streamgrad.features.rows import Rows

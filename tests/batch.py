@@ -5,7 +5,7 @@ from scipy import sparse
 
 from streamgrad.api import Model
 from streamgrad.codecs.json.decoder import JsonDecoder
-from streamgrad.events.cells import encode_json
+from streamgrad.codecs.json.encoder import encode_json
 from streamgrad.events.paths import FieldTree
 from streamgrad.features.spec import Spec
 from streamgrad.training.batch.problem import open_problem

@@ -5,8 +5,8 @@ import numpy as np
 
 from streamgrad.api import Model
 from streamgrad.codecs.json.decoder import JsonDecoder
+from streamgrad.codecs.json.encoder import encode_json
 from streamgrad.config import Config
-from streamgrad.events.cells import encode_json
 from streamgrad.training.online.rounds import Rounds
 
 

@@ -11,9 +11,9 @@ from click.testing import CliRunner
 from sklearn.linear_model import Ridge
 
 from streamgrad.cli.main import cli
+from streamgrad.codecs.json.encoder import encode_json
 from streamgrad.config import load_config, parse_config
 from streamgrad.errors import ConfigError
-from streamgrad.events.cells import encode_json
 from streamgrad.training.selection.grid import candidates, config_toml, parse_grid
 from streamgrad.training.selection.holdout import Holdout
 from tests.batch import column

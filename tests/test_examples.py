@@ -7,11 +7,11 @@ import pytest
 
 from streamgrad.autoconfig.infer import infer_config
 from streamgrad.codecs.json.decoder import JsonDecoder
+from streamgrad.codecs.json.encoder import encode_json
 from streamgrad.errors import ConfigError
-from streamgrad.events.cells import encode_json
 from streamgrad.events.paths import FieldTree
 from streamgrad.features.spec import Spec
-from streamgrad.features.stages.duplicates import Repeats
+from streamgrad.features.stages.duplicates import Duplicates
 from tests.learning import Learned, clicks, make_config
 from tests.pipeline import report, streamgrad
 
@@ -86,7 +86,7 @@ def test_an_id_is_a_duplicate_exactly_within_the_window(window):
         expected.append(name is not None and offset - latest.get((owner, name), -1e9) <= window)
         latest[owner, name], ends[owner] = offset, offset + 1
     cells = JsonDecoder(FieldTree(spec.fields)).decode(encode_json({"id": name} for name in ids))
-    assert Repeats(spec, 2).skip(cells, owners, offsets).status.tolist() == expected
+    assert Duplicates(spec, 2).skip(cells, owners, offsets).status.tolist() == expected
     assert 500 < sum(expected) < 4500
 
 

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from streamgrad.codecs.json.decoder import JsonDecoder
-from streamgrad.events.cells import FLOAT, INTEGER, encode_json
+from streamgrad.codecs.json.encoder import encode_json
+from streamgrad.events.cells import FLOAT, INTEGER
 from streamgrad.events.values.categories import category_of
 from streamgrad.events.values.numerals import NOT_PARSED
 from streamgrad.events.values.readings import usual_readings

@@ -17,7 +17,7 @@ from fastavro import _write_py
 from streamgrad.autoconfig.sampling import sample_events
 from streamgrad.config import Files
 from streamgrad.errors import ConfigError, DataError
-from streamgrad.events.request import Wanted
+from streamgrad.events.request import FieldRequest
 from streamgrad.files import json_lines as json_files
 from streamgrad.files.csv import reader as delimited
 from streamgrad.files.reading import read_files
@@ -40,7 +40,7 @@ def save(tmp_path):
 
 
 def rows_of(path, fields=None, **options):
-    batches = read_files([path], Files(**options), Wanted(fields=fields))
+    batches = read_files([path], Files(**options), FieldRequest(fields=fields))
     return [row for batch in batches for row in batch.events.to_pylist()]
 
 
@@ -92,7 +92,9 @@ def test_names_stand_in_for_a_header(save):
 
 def test_only_wanted_columns_are_read_under_the_configs_spelling(save):
     path = save("City, PRICE ,y\nOslo,,1\n")
-    (batch,) = read_files([path], Files(), Wanted(fields=["price", "label"], optional=["label"]))
+    (batch,) = read_files(
+        [path], Files(), FieldRequest(fields=["price", "label"], optional=["label"])
+    )
     assert batch.events.to_pylist() == [{"price": ""}]
     with pytest.raises(DataError, match='no column "citty"; did you mean "City"'):
         rows_of(path, ["citty"])
@@ -163,7 +165,7 @@ def test_text_and_codes_are_left_alone(save, values):
 
 
 def test_verbatim_fields_are_left_alone(save):
-    (batch,) = read_files([save("a;b\n3,7;3,7\n")], Files(), Wanted(verbatim=["b"]))
+    (batch,) = read_files([save("a;b\n3,7;3,7\n")], Files(), FieldRequest(verbatim=["b"]))
     assert batch.events.to_pylist() == [{"a": "3.7", "b": "3,7"}]
 
 

@@ -5,8 +5,8 @@ import pytest
 from msgspec.structs import replace
 
 from streamgrad.codecs.json.decoder import JsonDecoder
+from streamgrad.codecs.json.encoder import encode_json
 from streamgrad.config import Sync
-from streamgrad.events.cells import encode_json
 from streamgrad.features.spec import Spec
 from streamgrad.model.records import Guard, Head, KeptSnapshot, Partition
 from streamgrad.model.state import ModelState

@@ -20,8 +20,8 @@ from streamgrad.api import Model
 from streamgrad.autoconfig.infer import infer_config
 from streamgrad.autoconfig.sampling import sample_events
 from streamgrad.codecs.forms import other_file_form
+from streamgrad.codecs.json.encoder import encode_json
 from streamgrad.config import Config, Files
-from streamgrad.events.cells import encode_json
 from streamgrad.events.values.times import EITHER_ORDER, NO_TIME
 from streamgrad.files.date_order import read_texts_both_ways
 from streamgrad.files.file_stream import Data

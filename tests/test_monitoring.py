@@ -12,10 +12,10 @@ import pytest
 from msgspec.structs import replace
 from rich.console import Console
 
-from streamgrad.cli.display.output import status_text
+from streamgrad.cli.display.status import status_text
 from streamgrad.cli.display.watch import status_screen
 from streamgrad.codecs.json.decoder import JsonDecoder
-from streamgrad.events.cells import encode_json
+from streamgrad.codecs.json.encoder import encode_json
 from streamgrad.events.paths import FieldTree
 from streamgrad.features.layout import Layout
 from streamgrad.features.presence import count_missing, no_presence, note_events

@@ -16,10 +16,10 @@ from pyarrow import parquet
 from streamgrad.api import Model
 from streamgrad.autoconfig.avro_schema import infer_schema
 from streamgrad.autoconfig.sampling import sample_events
+from streamgrad.codecs.json.encoder import encode_json
 from streamgrad.config import Files, Source
 from streamgrad.consumers.source import source_decoder
-from streamgrad.events.cells import encode_json
-from streamgrad.events.request import Wanted
+from streamgrad.events.request import FieldRequest
 from streamgrad.features.spec import Spec
 from streamgrad.files.file_stream import Data
 from streamgrad.files.reading import read_files
@@ -161,7 +161,7 @@ def test_produce_keeps_every_value(tmp_path, seed):
         for schema in [inferred, avro_of(random)[0]][: 1 + ("parquet" in data.paths[0])]:
             config = replace(config_of(), source=Source(topic="rows", schema=json.dumps(schema)))
             (batch,) = read_files(
-                data.paths, Files(), Wanted(verbatim=Spec.of(config).worded_fields)
+                data.paths, Files(), FieldRequest(verbatim=Spec.of(config).worded_fields)
             )
             cells = source_decoder(config).decode(EventEncoder(config).encode(batch))
             found = np.concatenate([part for _, part in model.score_cells(cells)])

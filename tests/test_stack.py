@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 from confluent_kafka import TopicPartition
 
-from streamgrad.events.cells import encode_json
+from streamgrad.codecs.json.encoder import encode_json
 from streamgrad.kafka.broker import LocalBroker, free_port
 from streamgrad.kafka.logs import KafkaLog
 from tests.learning import rows_of

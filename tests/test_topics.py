@@ -14,9 +14,9 @@ from confluent_kafka.schema_registry import (
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
+from streamgrad.codecs.json.encoder import encode_json
 from streamgrad.codecs.registry import Registry
 from streamgrad.codecs.wire import id_frame
-from streamgrad.events.cells import encode_json
 from streamgrad.kafka.broker import KAFKA_VERSION, java_command
 from streamgrad.producers.publisher import Publisher
 from tests.learning import clicks

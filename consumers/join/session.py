@@ -25,7 +25,7 @@ from streamgrad.config import Config
 from streamgrad.config.join import loop_topics
 from streamgrad.consumers.join.examples import Labeller, require_join
 from streamgrad.consumers.join.partitioning import KeySample, find_mismatch, is_widespread
-from streamgrad.consumers.join.window import Checkpoint, Record, Stream, WindowJoin
+from streamgrad.consumers.join.window import Checkpoint, PartitionReader, Record, WindowJoin
 from streamgrad.errors import BrokerError, DataError, Unavailable
 from streamgrad.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, translate
 from streamgrad.kafka.decisions import ensure_loop_topics
@@ -82,7 +82,7 @@ class JoinSession:
             number: WindowJoin(self._join, labeller, start, self.counts)
             for number, start in self.committed.items()
         }
-        self._streams: dict[tuple[str, int], Stream] = {}
+        self._streams: dict[tuple[str, int], PartitionReader] = {}
         for number, join in self.joins.items():
             self._streams[self._topics[0], number] = join.decisions
             self._streams[self._topics[1], number] = join.outcomes

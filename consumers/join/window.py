@@ -27,7 +27,7 @@ class Checkpoint(NamedTuple):
     forgotten_ms: int | None  # outcomes up to then are gone; None until it is known how far
 
 
-class Stream:
+class PartitionReader:
     """What has been read of a partition, and is not used yet."""
 
     def __init__(self, next_offset: int) -> None:
@@ -56,7 +56,10 @@ class WindowJoin:
     def __init__(
         self, join: Join, labeller: Labeller, start: Checkpoint, counts: Counter[str]
     ) -> None:
-        self.decisions, self.outcomes = Stream(start.next_decision), Stream(start.first_outcome)
+        self.decisions, self.outcomes = (
+            PartitionReader(start.next_decision),
+            PartitionReader(start.first_outcome),
+        )
         self.held: deque[Record] = deque()
         self._window_ms, self._grace_ms = round(1000 * join.window_s), round(1000 * join.grace_s)
         self._labeller = labeller

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamgrad.autoconfig.kinds import Verdict
+from streamgrad.autoconfig.kinds import FieldGuess
 from streamgrad.autoconfig.survey import Leaf, Node
 from streamgrad.config import Features
 from streamgrad.errors import DataError
@@ -23,28 +23,28 @@ _VERSION = re.compile(r"\d+\.\d+")  # after 1.9 comes 1.10, which is not 1.1
 
 
 def infer_spellings(
-    fields: Mapping[str, Leaf], verdicts: Mapping[str, Verdict], date_order: str | None
+    fields: Mapping[str, Leaf], guesses: Mapping[str, FieldGuess], date_order: str | None
 ) -> dict[str, Any]:
-    """The keys under [features] that say how to read the fields that have verdicts."""
-    nodes = {path: fields[path].node for path in verdicts}
-    categories = [path for path, verdict in verdicts.items() if verdict.kind == "categorical"]
-    quantities = [path for path, verdict in verdicts.items() if verdict.kind in ("numeric", "time")]
-    missing = {path: (*nodes[path].no_number_words, *verdicts[path].markers) for path in quantities}
+    """The keys under [features] that say how to read the fields that have guesses."""
+    nodes = {path: fields[path].node for path in guesses}
+    categories = [path for path, guess in guesses.items() if guess.kind == "categorical"]
+    quantities = [path for path, guess in guesses.items() if guess.kind in ("numeric", "time")]
+    missing = {path: (*nodes[path].no_number_words, *guesses[path].markers) for path in quantities}
     in_quantities = {word for words in missing.values() for word in words}
     missing = {path: words for path, words in missing.items() if words}
-    for path in verdicts.keys() - set(quantities):
+    for path in guesses.keys() - set(quantities):
         if (words := _missing_words(nodes[path], in_quantities)) is not None:
             missing[path] = words
     formats = {
-        path: verdict.time_format or _date_order(fields[path], date_order)
-        for path, verdict in verdicts.items()
-        if verdict.kind == "time"
+        path: guess.time_format or _date_order(fields[path], date_order)
+        for path, guess in guesses.items()
+        if guess.kind == "time"
     }
     truths = [path for path in categories if _holds_truths(nodes[path], missing.get(path, ()))]
     return {
         "truth_values": tuple(truths),
         "loose": tuple(p for p in categories if p not in truths and _may_be_loose(nodes[p])),
-        "missing": {path: missing[path] for path in verdicts if path in missing},
+        "missing": {path: missing[path] for path in guesses if path in missing},
         "time_format": {path: found for path, found in formats.items() if found},
     }
 

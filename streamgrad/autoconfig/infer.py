@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from streamgrad.autoconfig.field_spellings import infer_spellings
-from streamgrad.autoconfig.kinds import SHARE_THAT_MUST_FIT, Verdict, judge
+from streamgrad.autoconfig.kinds import SHARE_THAT_MUST_FIT, FieldGuess, judge
 from streamgrad.autoconfig.leaks import LeakCheck
 from streamgrad.autoconfig.selecting import Selector, fields_with_codes
 from streamgrad.autoconfig.survey import Leaf, as_number, is_missing, leaves, survey
@@ -39,7 +39,7 @@ class Inferred:
 
 
 @dataclass(frozen=True)
-class _Target:
+class _LabelGuess:
     label: Label
     binary: bool
     labels: Mapping[int, float]  # by row, where usable
@@ -61,44 +61,42 @@ def infer_config(
     ('Sold', ('price',), ('zip',))
     """
     fields = {leaf.path: leaf for leaf in leaves(survey(events))}
-    wanted = _name_examples(list(fields), label, filter, id)
-    if wanted.conditions:
-        events = _examples_among(events, wanted)
+    named = _name_examples(list(fields), label, filter, id)
+    if named.conditions:
+        events = _examples_among(events, named)
         fields = {leaf.path: leaf for leaf in leaves(survey(events))}
-    label_leaf = fields.pop(_find_field(wanted.field, list(fields), "the label"))
+    label_leaf = fields.pop(_find_field(named.field, list(fields), "the label"))
     target = (
-        _compare_label(events, wanted)
-        if wanted.rule
-        else _read_label(label_leaf, wanted, len(events))
+        _compare_label(events, named) if named.rule else _read_label(label_leaf, named, len(events))
     )
     # In a Debezium envelope, the rest only describes the row.
-    prefix = "after." if wanted.change_field in fields else ""
-    unused = {wanted.id, _DELETED}
-    verdicts = {
+    prefix = "after." if named.change_field in fields else ""
+    unused = {named.id, _DELETED}
+    guesses = {
         path: judge(leaf)
         for path, leaf in fields.items()
         if path.startswith(prefix) and path not in unused
     }
-    if not verdicts:
+    if not guesses:
         raise DataError(f'the events have no field but the label "{label_leaf.path}"')
 
     labels = target.labels
     check = LeakCheck(labels, target.binary)
-    for path, verdict in verdicts.items():
+    for path, guess in guesses.items():
         leaf = fields[path]
-        testable = not (verdict.left_out or leaf.repeated)
-        if testable and check.gives_away(leaf.node, verdict.kind == "numeric"):
-            verdicts[path] = verdict._replace(left_out=_LEAK)
+        testable = not (guess.left_out or leaf.repeated)
+        if testable and check.gives_away(leaf.node, guess.kind == "numeric"):
+            guesses[path] = guess._replace(left_out=_LEAK)
 
-    features, feature_notes = _choose_features(verdicts)
+    features, feature_notes = _choose_features(guesses)
     spellings = infer_spellings(
-        fields, {path: verdicts[path] for path in features.fields}, date_order
+        fields, {path: guesses[path] for path in features.fields}, date_order
     )
-    with_codes = fields_with_codes(wanted) | (
-        {wanted.field: ()} if _words_as_class(label_leaf) else {}
+    with_codes = fields_with_codes(named) | (
+        {named.field: ()} if _words_as_class(label_leaf) else {}
     )
     # A condition is read as its field is, and must select what it did here.
-    spellings["loose"] = tuple(path for path in spellings["loose"] if path not in wanted.fields)
+    spellings["loose"] = tuple(path for path in spellings["loose"] if path not in named.fields)
     features = replace(features, **spellings | {"missing": spellings["missing"] | with_codes})
     label_notes = [target.note]
     if unusable := len(events) - len(labels):
@@ -153,7 +151,7 @@ def _examples_among(events: Sequence[Mapping[str, Any]], label: Label) -> list[M
     raise DataError(f"none of the {len(events):,} sampled events {cause}")
 
 
-def _compare_label(events: Sequence[Mapping[str, Any]], label: Label) -> _Target:
+def _compare_label(events: Sequence[Mapping[str, Any]], label: Label) -> _LabelGuess:
     _, cells, bounds, _ = Selector(label).cells_of(events)
     lasts = {
         row: cells[end - 1] for row, (start, end) in enumerate(pairwise(bounds)) if start < end
@@ -164,9 +162,9 @@ def _compare_label(events: Sequence[Mapping[str, Any]], label: Label) -> _Target
     return _classes(label, labels)
 
 
-def _classes(label: Label, labels: Mapping[int, float], advice: str = "") -> _Target:
+def _classes(label: Label, labels: Mapping[int, float], advice: str = "") -> _LabelGuess:
     share = sum(labels.values()) / len(labels)
-    return _Target(label, True, labels, f"{share:.1%} of the sample is positive.{advice}")
+    return _LabelGuess(label, True, labels, f"{share:.1%} of the sample is positive.{advice}")
 
 
 def _by_row(leaf: Leaf, numbers: Mapping[Any, float]) -> dict[int, float]:
@@ -174,7 +172,7 @@ def _by_row(leaf: Leaf, numbers: Mapping[Any, float]) -> dict[int, float]:
     return {row: numbers[value] for row, value in placed if value in numbers}
 
 
-def _read_label(leaf: Leaf, label: Label, events: int) -> _Target:
+def _read_label(leaf: Leaf, label: Label, events: int) -> _LabelGuess:
     name = leaf.path
     if leaf.repeated and len(set(leaf.node.rows)) < len(leaf.node.rows):
         raise DataError(
@@ -219,7 +217,7 @@ def _read_label(leaf: Leaf, label: Label, events: int) -> _Target:
     if mostly_numbers and quantities:
         low, high = min(quantities.values()), max(quantities.values())
         note = f"A quantity: {low:g} to {high:g} in the sample."
-        return _Target(label, False, _by_row(leaf, quantities), note)
+        return _LabelGuess(label, False, _by_row(leaf, quantities), note)
     shown = listed([str(value).strip()[:20] for value in meanings])
     raise DataError(
         f'the label "{name}" has {len(classes):,} value(s) in the sample ({shown}), not two, and '
@@ -244,7 +242,7 @@ def _named_pair(
     meanings: Mapping[Any, float | str],
     common: float | str,
     rare: float | str,
-) -> _Target:
+) -> _LabelGuess:
     if isinstance(common, float) and isinstance(rare, float):
         positive: float | str = max(common, rare)
     else:
@@ -264,21 +262,21 @@ def _named_pair(
     )
 
 
-def _choose_features(verdicts: Mapping[str, Verdict]) -> tuple[Features, tuple[str, ...]]:
-    kept = [path for path, verdict in verdicts.items() if not verdict.left_out]
+def _choose_features(guesses: Mapping[str, FieldGuess]) -> tuple[Features, tuple[str, ...]]:
+    kept = [path for path, guess in guesses.items() if not guess.left_out]
     action = "Left out" if kept else "Kept for want of other fields"
     by_reason = defaultdict(list)
-    for path, verdict in verdicts.items():
-        if verdict.left_out:
-            by_reason[verdict.left_out].append(path)
+    for path, guess in guesses.items():
+        if guess.left_out:
+            by_reason[guess.left_out].append(path)
     notes = [f"{action} ({reason}): {listed(paths)}." for reason, paths in by_reason.items()]
-    notes += [f'"{path}" {verdicts[path].remark}.' for path in kept if verdicts[path].remark]
-    kept = kept or list(verdicts)
+    notes += [f'"{path}" {guesses[path].remark}.' for path in kept if guesses[path].remark]
+    kept = kept or list(guesses)
     if len(kept) > MAX_FIELDS:
         raise DataError(f"the events have {len(kept):,} fields; the limit is {MAX_FIELDS:,}")
 
     def of_kind(kind: str) -> tuple[str, ...]:
-        return tuple(path for path in kept if verdicts[path].kind == kind)
+        return tuple(path for path in kept if guesses[path].kind == kind)
 
     features = Features(
         numeric=of_kind("numeric"),

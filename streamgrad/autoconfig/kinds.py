@@ -49,7 +49,7 @@ _QUANTITIES = _words(
 _WORDS_ENDING_IN_ID = re.compile(r"(?:paid|bid|valid|rid|acid|mid|fluid|liquid|solid|lipid|void)$")
 
 
-class Verdict(NamedTuple):
+class FieldGuess(NamedTuple):
     kind: Kind
     left_out: str = ""  # why the field is of no use, if it is not
     remark: str = ""
@@ -66,7 +66,7 @@ def name_words(path: str) -> list[str]:
     return [word.lower() for word in words] or [""]
 
 
-def judge(leaf: Leaf) -> Verdict:
+def judge(leaf: Leaf) -> FieldGuess:
     node, words = leaf.node, name_words(leaf.path)
     examples = [value for value in node.examples if not _is_no_number_word(value)]
     numbers = [number for number in map(as_number, examples) if number is not None]
@@ -75,24 +75,24 @@ def judge(leaf: Leaf) -> Verdict:
     if not examples:
         # A category can hold any value that comes later; a numeric field would reject text.
         numeric = words[-1] in _QUANTITIES and words[-1] not in _TIMES
-        return Verdict("numeric" if numeric else "categorical")
+        return FieldGuess("numeric" if numeric else "categorical")
 
     odd = [] if len(numbers) == len(examples) else [v for v in examples if as_number(v) is None]
-    if numbers and (verdict := _judge_numbers_among(node, words, numbers, odd)):
-        return verdict
+    if numbers and (guess := _judge_numbers_among(node, words, numbers, odd)):
+        return guess
     if _are_times(node, examples):
-        return Verdict("time")
+        return FieldGuess("time")
     texts = [value for value in examples if isinstance(value, str)]
     words_a_value = sum(len(v.split()) + count_unspaced(v) / 3 for v in texts) / len(examples)
     varied = len(node.counts) > min(100, node.counts.total() / 2)
     named_as_text = words[-1] in _TEXTS
     is_text = words_a_value >= 8 or (varied and words_a_value >= (1.2 if named_as_text else 2.5))
-    verdict = Verdict("text") if is_text else _category(node, words)
+    guess = FieldGuess("text") if is_text else _category(node, words)
     if texts and all(map(_is_json, texts[:20])):
-        return verdict._replace(remark="holds JSON as text, so what is in it cannot be named")
+        return guess._replace(remark="holds JSON as text, so what is in it cannot be named")
     if odd and len(set(numbers)) > max(10, len(odd)):
-        return verdict._replace(remark=f'is mostly numbers, but "{str(odd[0])[:20]}" is not one')
-    return verdict
+        return guess._replace(remark=f'is mostly numbers, but "{str(odd[0])[:20]}" is not one')
+    return guess
 
 
 def _is_no_number_word(value: Any) -> bool:
@@ -106,18 +106,18 @@ def _is_json(text: str) -> bool:
         return False
 
 
-def _judge_collection(leaf: Leaf, examples: Sequence[Any], numbers: Sequence[float]) -> Verdict:
+def _judge_collection(leaf: Leaf, examples: Sequence[Any], numbers: Sequence[float]) -> FieldGuess:
     if len(numbers) < len(examples) or all(number.is_integer() for number in numbers):
-        return Verdict("categorical")
+        return FieldGuess("categorical")
     lengths = Counter(Counter(leaf.node.rows).values())
     if leaf.collection == "map" or max(lengths.values()) >= SHARE_THAT_MUST_FIT * lengths.total():
-        return Verdict("numeric")  # each key or position has a weight
-    return Verdict("categorical", "lists of fractions that differ in length")
+        return FieldGuess("numeric")  # each key or position has a weight
+    return FieldGuess("categorical", "lists of fractions that differ in length")
 
 
 def _judge_numbers_among(
     node: Node, words: Sequence[str], numbers: Sequence[float], odd: Sequence[Any]
-) -> Verdict | None:
+) -> FieldGuess | None:
     """None if the values that are not numbers make it something else."""
     if odd and len(set(numbers)) <= 10:
         return None
@@ -132,11 +132,11 @@ def _judge_numbers_among(
     if ordinary and min(ordinary) > _SENTINELS[0] / 5:
         markers += sorted({int(number) for number in numbers if number in _SENTINELS})
         numbers = ordinary
-    verdict = _judge_numbers(node, words, numbers)
-    if verdict.kind == "categorical":
-        return verdict
+    guess = _judge_numbers(node, words, numbers)
+    if guess.kind == "categorical":
+        return guess
     remark = f'holds "{str(odd[0])[:20]}", which is not a number' if odd else ""
-    return verdict._replace(remark=remark, markers=tuple(markers))
+    return guess._replace(remark=remark, markers=tuple(markers))
 
 
 def _are_times(node: Node, examples: Sequence[Any]) -> bool:
@@ -156,41 +156,41 @@ def _are_compact_dates(numbers: Sequence[float]) -> bool:
     return is_shaped and NO_TIME not in read_texts_both_ways(texts)
 
 
-def _category(node: Node, words: Sequence[str]) -> Verdict:
+def _category(node: Node, words: Sequence[str]) -> FieldGuess:
     total = node.counts.total()
     enough = total >= (5 if words[-1] in _IDS else ROWS_TO_SHOW_UNIQUENESS)
     unique = enough and len(node.counts) >= 0.995 * total
-    return Verdict("categorical", "a different value in every row" if unique else "")
+    return FieldGuess("categorical", "a different value in every row" if unique else "")
 
 
-def _judge_numbers(node: Node, words: Sequence[str], numbers: Sequence[float]) -> Verdict:
+def _judge_numbers(node: Node, words: Sequence[str], numbers: Sequence[float]) -> FieldGuess:
     low, high = min(numbers), max(numbers)
     if _TIMES.intersection(words) and any(
         6e8 < low / 1000**k <= high / 1000**k < 4e9 for k in range(4)
     ):
-        return Verdict("time")
+        return FieldGuess("time")
     for unit, (least, most) in _DAY_COUNTS.items():
         if words[-1] in ("date", "datetime") and least <= low <= high <= most:
-            return Verdict("time", time_format=unit)
+            return FieldGuess("time", time_format=unit)
     if not all(number.is_integer() for number in numbers):
-        return Verdict("numeric")
+        return FieldGuess("numeric")
     is_named_as_day = bool(_TIMES.intersection(words)) or words[-1] in ("day", "dt", "ds")
     if low > 1e7 and (is_named_as_day or high - low > 100) and _are_compact_dates(numbers):
-        return Verdict("time")
+        return FieldGuess("time")
     padded = any(isinstance(v, str) and re.match(r"\s*0\d", v) for v in node.examples)
     if padded or high >= 2**53 or _named_as_code(words, high):
         return _category(node, words)
     if _QUANTITIES.intersection(words):
-        return Verdict("numeric")
+        return FieldGuess("numeric")
 
     total = node.counts.total()
     if total == len(node.counts) >= ROWS_TO_SHOW_UNIQUENESS:
         steps = [after - before for before, after in pairwise(numbers)]
         if min(steps, default=0) > 0 and high - low < 1.5 * total:
-            return Verdict("numeric", "a row counter")
+            return FieldGuess("numeric", "a row counter")
     if low >= 0 and _spread_like_codes(node, numbers):
         return _category(node, words)
-    return Verdict("numeric")
+    return FieldGuess("numeric")
 
 
 def _named_as_code(words: Sequence[str], high: float) -> bool:

@@ -10,17 +10,18 @@ import numpy as np
 
 from streamgrad.autoconfig.selecting import Selector, filter_only
 from streamgrad.autoconfig.survey import Leaf, leaves, survey
-from streamgrad.codecs.decoding import FileDecoder
 from streamgrad.codecs.forms import other_message_form
+from streamgrad.codecs.wire import Encoded
 from streamgrad.config import MAX_FIELDS, Features, Files
 from streamgrad.config.conditions import split_comparison
 from streamgrad.errors import DataError
 from streamgrad.events.paths import FieldTree
 from streamgrad.events.reasons import OK
-from streamgrad.events.request import Wanted, fold
+from streamgrad.events.request import FieldRequest, fold
 from streamgrad.events.values.categories import read_categories
 from streamgrad.events.values.field_rules import readings_of
-from streamgrad.files.batches import Encoded, FileBatch
+from streamgrad.files.batches import FileBatch
+from streamgrad.files.decoding import FileDecoder
 from streamgrad.files.folders import expand_paths, shared_folder
 from streamgrad.files.opening import STDIN, sampled_stdin_bytes
 from streamgrad.files.python_events import as_plain_values
@@ -46,11 +47,11 @@ def sample_events(
 ) -> list[Event]:
     """Standard input can still be read from its start afterwards. `label` may be a comparison."""
     sampler, files, top = _Sampler(label, filter, limit), expand_paths(paths), shared_folder(paths)
-    wanted = Wanted(keeps_dates=True, header_has=sampler.label)
+    request = FieldRequest(keeps_dates=True, header_has=sampler.label)
     for path in files:
         with (
             suppress(*[NoRows] * (len(files) > 1)),
-            closing(read_each([path], options, wanted, top, sampling=True)) as batches,
+            closing(read_each([path], options, request, top, sampling=True)) as batches,
         ):
             for batch in batches:
                 is_overfull = path == STDIN and sampled_stdin_bytes() > _STDIN_BYTES
@@ -171,7 +172,7 @@ class _Sampler:
     def _read(self, batch: FileBatch, fields: list[str]) -> tuple[Array, Array, Array, Array]:
         """The row, field and hash of each value that an example has; and the examples' rows."""
         if self._decoder is None or self._decoder[0] != fields:
-            self._decoder = fields, FileDecoder(FieldTree(fields), Wanted(optional=fields))
+            self._decoder = fields, FileDecoder(FieldTree(fields), FieldRequest(optional=fields))
         blanks = {field: self._blanks[field] for field in fields if self._blanks.get(field)}
         readings = readings_of(fields, Features(categorical=tuple(fields), missing=dict(blanks)))
         selector = Selector(self._filter, fields) if self._filter else None

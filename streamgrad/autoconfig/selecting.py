@@ -5,10 +5,11 @@ from itertools import compress
 from typing import Any, TypeVar
 
 from streamgrad.codecs.json.decoder import JsonDecoder
+from streamgrad.codecs.json.encoder import encode_json
 from streamgrad.config import Features, Label
 from streamgrad.config.conditions import parse_filter
 from streamgrad.errors import ConfigError
-from streamgrad.events.cells import Cells, encode_json
+from streamgrad.events.cells import Cells
 from streamgrad.events.paths import FieldTree
 from streamgrad.events.reasons import SKIPPED
 from streamgrad.events.values.field_rules import readings_of

@@ -13,6 +13,7 @@ from streamgrad.codecs.forms import other_message_form, preview
 from streamgrad.codecs.wire import (
     JSON,
     SINGLE_OBJECT,
+    Encoded,
     Wire,
     frame_of,
     is_registry_frame,
@@ -20,7 +21,6 @@ from streamgrad.codecs.wire import (
 )
 from streamgrad.config import Source
 from streamgrad.errors import DataError
-from streamgrad.files.batches import Encoded
 from streamgrad.files.python_events import as_plain_values
 
 _MAX_SCHEMAS = 100  # bare events may each seem to name another

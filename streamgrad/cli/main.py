@@ -1,19 +1,36 @@
-"""The `streamgrad` command. Commands import what they need as they run, so that help is quick."""
+"""The `streamgrad` command."""
 
 import gc
 import importlib
 import logging
 import os
+import pkgutil
 import sys
 from typing import NoReturn
 
 import click
 
+from streamgrad.cli import commands
 from streamgrad.cli.display.logs import FORMAT_VARIABLE, start_logging
 from streamgrad.errors import StreamgradError, Unavailable
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+class _Commands(click.Group):
+    """Each is the function of its name, in the module of its name."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        wanted = [cmd_name] if cmd_name in self.list_commands(ctx) else self.list_commands(ctx)
+        for name in wanted:  # all of them after a typo, so that click can suggest one
+            self.add_command(getattr(importlib.import_module(f"{commands.__name__}.{name}"), name))
+        return super().get_command(ctx, cmd_name)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
+)
 @click.version_option(package_name="streamgrad")
 @click.option("-q", "--quiet", is_flag=True, help="Log only warnings and errors.")
 @click.option(
@@ -27,13 +44,6 @@ from streamgrad.errors import StreamgradError, Unavailable
 def cli(quiet: bool, log_format: str) -> None:
     """Online machine learning on Kafka. To see it work: streamgrad demo"""
     start_logging(log_format, quiet)
-
-
-_COMMAND_MODULES = "compile demo init rejects run serve simulate status train tune"
-
-for name in _COMMAND_MODULES.split():
-    for command in importlib.import_module(f"streamgrad.cli.commands.{name}").COMMANDS:
-        cli.add_command(command)
 
 
 def main() -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -12,14 +12,11 @@ from streamgrad.codecs.avro.framing import BareDecoder, FramedDecoder
 from streamgrad.codecs.avro.plan import Plan
 from streamgrad.codecs.avro.schemas import parse_schema
 from streamgrad.codecs.json.decoder import JsonDecoder
+from streamgrad.codecs.payloads import Decoder
 from streamgrad.codecs.wire import BARE, JSON, Wire, fingerprint_frame
 from streamgrad.config import Config, Source
 from streamgrad.errors import ConfigError, Unavailable, near_match
-from streamgrad.events.cells import Cells, Decoder, decode_slices
 from streamgrad.events.paths import FieldTree
-from streamgrad.events.request import Wanted
-from streamgrad.files.batches import Encoded, FileBatch, Table
-from streamgrad.files.csv.text_table import TextTable
 
 if TYPE_CHECKING:
     from streamgrad.codecs.registry import Registry
@@ -64,7 +61,7 @@ def topic_decoder(config: Config, tree: FieldTree, optional: Collection[str] = (
         _require_fields(chain(own, registered), tree, "the topic's registered schema", optional)
 
     def note_gaps(plan: Plan) -> None:
-        if lacking := _lacking(tree, plan.fields_found, optional):
+        if lacking := lacking_fields(tree, plan.fields_found, optional):
             hint = near_match(lacking[0], plan.names_seen - set(tree.fields))
             log.warning('A writer\'s schema lacks "%s"%s', '", "'.join(lacking), hint)
 
@@ -99,48 +96,12 @@ def _require_fields(
     for schema in schemas:
         plan = Plan(schema, tree, bytearray())
         found, names = found | plan.fields_found, names | plan.names_seen
-        if not (lacking := _lacking(tree, found, optional)):
+        if not (lacking := lacking_fields(tree, found, optional)):
             return
     if lacking:
         hint = near_match(lacking[0], names) or "; correct its name in the config"
         raise ConfigError(f'{place} has no field "{lacking[0]}"{hint}')
 
 
-def _lacking(tree: FieldTree, found: set[int], optional: Collection[str]) -> list[str]:
+def lacking_fields(tree: FieldTree, found: set[int], optional: Collection[str]) -> list[str]:
     return [name for at, name in enumerate(tree.fields) if at not in found and name not in optional]
-
-
-def table_cells(table: Table, tree: FieldTree, keeps_empty: bool = False) -> Iterator[Cells]:
-    """A slice at a time. Empty text gives no feature, so it may as well have no cell."""
-    if isinstance(table, TextTable):
-        return table.cells(tree, keeps_empty)
-    from streamgrad.files.arrow.columns import decode_columns
-
-    return decode_columns(table, tree)
-
-
-class FileDecoder:
-    def __init__(self, tree: FieldTree, wanted: Wanted, checks_names: bool = False) -> None:
-        self._tree = tree
-        self._wanted = wanted
-        self._checks_names = checks_names
-        self._wire: Wire | None = None
-
-    def decode(self, batch: FileBatch) -> Iterator[Cells]:
-        """The batch's events as cells, a slice at a time."""
-        events = batch.events
-        if not isinstance(events, Encoded):
-            yield from table_cells(events, self._tree)
-            return
-        if events.wire != self._wire:
-            self._wire, self._decoder = events.wire, self._decoder_of(events.wire, batch.path)
-        yield from decode_slices(self._decoder, events.payloads)
-
-    def _decoder_of(self, wire: Wire, path: str) -> Decoder:
-        if wire.format == "json":
-            return JsonDecoder(self._tree, self._checks_names)
-        plans = [Plan(schema, self._tree, bytearray()) for schema in wire.schemas.values()]
-        names = sorted(set[str]().union(*(plan.names_seen for plan in plans)))
-        lacking = _lacking(self._tree, set[int]().union(*(p.fields_found for p in plans)), ())
-        optional = [field for field in lacking if self._wanted.may_lack(field, names)]
-        return wire_decoder(wire, self._tree, path, optional)

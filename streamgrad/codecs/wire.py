@@ -1,9 +1,10 @@
 """Frames: the bytes before an event's body that name the schema it was written with."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from streamgrad.config.label import Framing
+from streamgrad.config.source import Framing
 
 BARE = b""
 SINGLE_OBJECT = b"\xc3\x01"
@@ -72,3 +73,20 @@ def with_frames(payloads: Sequence[bytes | None], headers: list[Any]) -> list[by
 
 def _with_frame(payload: bytes | None, headers: Any) -> bytes | None:
     return header_frame(headers) + payload if headers and payload is not None else payload
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Events as bytes. None is a tombstone."""
+
+    payloads: Sequence[bytes | None]
+    format: Literal["avro", "json"]
+    framing: Framing | None = None
+    schemas: Mapping[bytes, Any] = field(default_factory=dict)
+
+    @property
+    def wire(self) -> Wire:
+        return Wire(self.format, self.framing, self.schemas)
+
+    def __len__(self) -> int:
+        return len(self.payloads)

@@ -9,10 +9,14 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from streamgrad.config.join import Join, Serve
-from streamgrad.config.label import Files, Label, LabelValue, Source, is_inline_schema
-from streamgrad.config.model import MAX_FIELDS, Features, Learning
+from streamgrad.config.features import MAX_FIELDS, Features
+from streamgrad.config.files import Files
+from streamgrad.config.join import Join
+from streamgrad.config.label import Label, LabelValue
+from streamgrad.config.model import Learning
 from streamgrad.config.section import Section, expand_variables
+from streamgrad.config.serve import Serve
+from streamgrad.config.source import Source, is_inline_schema
 from streamgrad.config.sync import Sync
 from streamgrad.errors import ConfigError, near_match
 

@@ -1,18 +1,10 @@
-"""The tables of the services that close the loop: [serve] and [join]."""
+"""The [join] table."""
 
 from typing import Annotated
 
 from msgspec import Meta
 
 from streamgrad.config.section import Section, TopicName
-
-Share = Annotated[float, Meta(ge=0, le=1)]
-
-
-class Serve(Section, frozen=True, kw_only=True):
-    explore: Share = 0.03
-    log: bool | None = None  # of decisions; on if there is a [join]
-    max_body_bytes: Annotated[int, Meta(ge=1 << 10, le=64 << 20)] = 4 << 20
 
 
 class Join(Section, frozen=True, kw_only=True):

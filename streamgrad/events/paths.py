@@ -30,7 +30,7 @@ class Place(NamedTuple):
     key: int = 0
 
     @property
-    def wanted(self) -> bool:
+    def is_read(self) -> bool:
         return self.path is not None or self.field != NO_FIELD
 
 

@@ -18,7 +18,7 @@ def fold(name: str) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Wanted:
+class FieldRequest:
     """The fields to read: all of them if `fields` is None."""
 
     fields: Sequence[str] | None = None
@@ -43,7 +43,7 @@ class Wanted:
 
         A column in `nested` is also chosen by a dotted field that reaches into it.
 
-        >>> Wanted(fields=["price"]).choose("sales.csv", ["id", " Price"])
+        >>> FieldRequest(fields=["price"]).choose("sales.csv", ["id", " Price"])
         {1: 'price'}
         """
         if len(columns) > MAX_FIELDS:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -19,45 +19,13 @@ from streamgrad.features.words import word_spans
 from streamgrad.jit import Array
 
 if TYPE_CHECKING:
-    from streamgrad.model.state import ModelState
+    pass
 
-NAMING_EVENTS = 20_000
-NAMES_KEPT = 100
 
 _MAX_COMBINATIONS = 10_000
 _MAX_VALUE_CHARACTERS = 80
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TIME_FORMATS = dict(zip(TIME_PARTS, ("%H", "%a", "%Y-%m-%d", "%Y-%m-%dT%H"), strict=True))
-
-
-def name_strongest(
-    model: ModelState, featurizer: Featurizer, samples: Iterable[Cells], count: int = NAMES_KEPT
-) -> dict[int, str]:
-    """Name the hashed weights that move the predictions for these events furthest."""
-    best: dict[int, tuple[float, Cells, int, int]] = {}
-    least = 0.0
-    for cells in samples:
-        first = 0
-        for rows in featurizer.all_rows(cells, model.scaling, labelled=False):
-            indices = rows.indices[: rows.bounds[-1]]
-            strengths = np.abs(model.values[indices] * rows.values[: len(indices)])
-            strong = np.flatnonzero(
-                (strengths > least) & (indices >= featurizer.layout.first_hashed)
-            )
-            strong = strong[np.unique(indices[strong], return_index=True)[1]]
-            for at in strong[np.argsort(-strengths[strong])[:count]].tolist():
-                event = first + int(np.searchsorted(rows.bounds, at, side="right")) - 1
-                best.setdefault(
-                    int(indices[at]), (strengths[at], cells, event, int(rows.groups[at]))
-                )
-            best = dict(sorted(best.items(), key=lambda item: -item[1][0])[:count])
-            least = min(found[0] for found in best.values()) if len(best) == count else 0.0
-            first += len(rows.status)
-    namer = Namer(featurizer, model.scaling)
-    return {
-        index: namer.name(cells, event, group, index)
-        for index, (_, cells, event, group) in best.items()
-    }
 
 
 class Namer:

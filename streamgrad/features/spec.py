@@ -8,7 +8,7 @@ import msgspec
 from streamgrad.config import Config, Features, Label
 from streamgrad.errors import ConfigError
 from streamgrad.events.paths import FieldTree
-from streamgrad.events.request import Wanted
+from streamgrad.events.request import FieldRequest
 from streamgrad.events.values.field_rules import readings_of
 from streamgrad.events.values.readings import Readings
 from streamgrad.events.values.times import ORDERS
@@ -57,10 +57,10 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     def readings(self) -> Readings:
         return readings_of(self.fields, self.features, self.as_stored)
 
-    def wanted(self, labelled: bool = True) -> Wanted:
+    def request(self, labelled: bool = True) -> FieldRequest:
         """What to ask of files."""
         formats = {name: self.features.time_format.get(name) for name in self.features.time}
-        return Wanted(
+        return FieldRequest(
             fields=self.fields,
             optional=self.optional_fields(labelled),
             verbatim=self.worded_fields,

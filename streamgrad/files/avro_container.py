@@ -18,17 +18,16 @@ import pyarrow as pa
 
 from streamgrad.codecs.avro.decoder import AvroDecoder
 from streamgrad.codecs.avro.schemas import parse_schema
-from streamgrad.codecs.wire import BARE, Wire
+from streamgrad.codecs.wire import BARE, Encoded, Wire
 from streamgrad.errors import DataError
 from streamgrad.events.paths import FieldTree
-from streamgrad.files.batches import Encoded
-from streamgrad.files.opening import CHUNK_BYTES, Stream
+from streamgrad.files.opening import CHUNK_BYTES, ByteStream
 
 MAX_BLOCK_BYTES = 256 << 20
 SYNC_BYTES = 16
 
 
-def read_avro(stream: Stream) -> Iterator[Encoded]:
+def read_avro(stream: ByteStream) -> Iterator[Encoded]:
     try:
         stream.read(4)
         metadata = _read_metadata(stream)
@@ -90,7 +89,7 @@ def _split(block: bytes, count: int, splitter: AvroDecoder, schema: Any) -> list
     return payloads
 
 
-def _read_metadata(stream: Stream) -> dict[str, bytes]:
+def _read_metadata(stream: ByteStream) -> dict[str, bytes]:
     metadata = {}
     while count := _read_long(stream):
         if count < 0:
@@ -101,14 +100,14 @@ def _read_metadata(stream: Stream) -> dict[str, bytes]:
     return metadata
 
 
-def _read_long(stream: Stream) -> int:
+def _read_long(stream: ByteStream) -> int:
     cursor = io.BytesIO(stream.peek(10))
     number = fastavro.schemaless_reader(cursor, "long")
     stream.read(cursor.tell())
     return cast(int, number)
 
 
-def _read_exactly(stream: Stream, size: int) -> bytes:
+def _read_exactly(stream: ByteStream, size: int) -> bytes:
     if not 0 <= size <= MAX_BLOCK_BYTES:
         raise ValueError(f"it claims {size:,} bytes; the limit is {MAX_BLOCK_BYTES >> 20} MiB")
     data = stream.read(size)

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
 
-from streamgrad.codecs.wire import Wire
-from streamgrad.config.label import Framing
+from streamgrad.codecs.wire import Encoded
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -15,23 +13,6 @@ if TYPE_CHECKING:
     from streamgrad.files.csv.text_table import TextTable
 
 Table: TypeAlias = "pa.RecordBatch | TextTable"
-
-
-@dataclass(frozen=True)
-class Encoded:
-    """Events as bytes. None is a tombstone."""
-
-    payloads: Sequence[bytes | None]
-    format: Literal["avro", "json"]
-    framing: Framing | None = None
-    schemas: Mapping[bytes, Any] = field(default_factory=dict)
-
-    @property
-    def wire(self) -> Wire:
-        return Wire(self.format, self.framing, self.schemas)
-
-    def __len__(self) -> int:
-        return len(self.payloads)
 
 
 @dataclass(frozen=True)

@@ -1,29 +1,25 @@
 """A model's fields from files, as cells, read ahead on a second thread."""
 
-import queue
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from streamgrad.codecs.decoding import FileDecoder
 from streamgrad.codecs.json.absent_fields import AbsentFields
+from streamgrad.codecs.wire import Encoded
 from streamgrad.config import Files
 from streamgrad.events.cells import Cells
+from streamgrad.events.read_ahead import read_ahead
 from streamgrad.features.featurize import Featurizer
 from streamgrad.features.rows import Rows
 from streamgrad.features.spec import Spec
-from streamgrad.features.stages.duplicates import Repeats
-from streamgrad.files.batches import Encoded, FileBatch
+from streamgrad.features.stages.duplicates import Duplicates
+from streamgrad.files.batches import FileBatch
 from streamgrad.files.csv.text_table import TextTable
 from streamgrad.files.date_order import DateCells
+from streamgrad.files.decoding import FileDecoder
 from streamgrad.files.reading import across_files, read_files
 
-Item = TypeVar("Item")
 OnProgress = Callable[[int, float | None], None]  # more events, and the share of all that is done
-
-SLICES_AHEAD = 8
-_BATCHES_AHEAD = 3
 
 
 class FileCells(NamedTuple):
@@ -53,15 +49,17 @@ class Data(NamedTuple):
 
     def cells(self, spec: Spec, labelled: bool) -> Iterator[FileCells]:
         """Events that are only to be scored must each have some of the features."""
-        tree, repeats = spec.tree(), Repeats(spec) if labelled and spec.label.id else None
-        wanted = across_files(spec.wanted(labelled), spec.features.fields, self.paths, self.options)
-        decoder = FileDecoder(tree, wanted, checks_names=not labelled)
+        tree, repeats = spec.tree(), Duplicates(spec) if labelled and spec.label.id else None
+        request = across_files(
+            spec.request(labelled), spec.features.fields, self.paths, self.options
+        )
+        decoder = FileDecoder(tree, request, checks_names=not labelled)
         batches, absent = (
-            read_files(self.paths, self.options, wanted),
-            AbsentFields(tree, wanted.optional),
+            read_files(self.paths, self.options, request),
+            AbsentFields(tree, request.optional),
         )
         dates_of = lru_cache(1)(
-            lambda _: DateCells(tree.fields, wanted.date_orders, self.options.date_order)
+            lambda _: DateCells(tree.fields, request.date_orders, self.options.date_order)
         )
 
         def decoded(batch: FileBatch) -> tuple[FileBatch, Iterable[Cells]]:
@@ -84,32 +82,3 @@ class Data(NamedTuple):
             if self.on_progress:
                 self.on_progress(first_row, batch.fraction_read)
         absent.finish()
-
-
-def read_ahead(items: Iterator[Item], count: int = _BATCHES_AHEAD) -> Iterator[Item]:
-    """The same items, produced on another thread while the caller works on the last ones."""
-    ready: queue.Queue[tuple[Item] | Exception | None] = queue.Queue(count)
-    is_abandoned = threading.Event()
-
-    def produce() -> None:
-        try:
-            for item in items:
-                ready.put((item,))
-                if is_abandoned.is_set():
-                    return
-            ready.put(None)
-        except Exception as error:
-            ready.put(error)
-
-    thread = threading.Thread(target=produce, daemon=True)
-    thread.start()
-    try:
-        while (next_up := ready.get()) is not None:
-            if isinstance(next_up, Exception):
-                raise next_up
-            yield next_up[0]
-    finally:
-        is_abandoned.set()
-        while not ready.empty():
-            ready.get()
-        thread.join(1)  # it may be waiting for standard input

@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator
 
 from streamgrad.errors import DataError
-from streamgrad.files.opening import CHUNK_BYTES, MAX_ROW_BYTES, Stream, check_utf8
+from streamgrad.files.opening import CHUNK_BYTES, MAX_ROW_BYTES, ByteStream, check_utf8
 
 _BETWEEN_OBJECTS = re.compile(r"[ \t\r\n,]*")
 
 
-def read_json(stream: Stream) -> Iterator[list[bytes]]:
+def read_json(stream: ByteStream) -> Iterator[list[bytes]]:
     first, _, rest = stream.peek(CHUNK_BYTES).lstrip().partition(b"\n")
     # The second line settles it when the first is damaged.
     by_line = not first.startswith(b"[") and (_is_json(first) or rest.startswith(b"{"))
@@ -26,7 +26,7 @@ def _is_json(line: bytes) -> bool:
     return True
 
 
-def _lines(stream: Stream) -> Iterator[list[bytes]]:
+def _lines(stream: ByteStream) -> Iterator[list[bytes]]:
     pending, lines_before = b"", 0
     while fresh := stream.read(CHUNK_BYTES):
         whole, newline, pending = (pending + fresh).rpartition(b"\n")
@@ -49,7 +49,7 @@ def _lines(stream: Stream) -> Iterator[list[bytes]]:
         yield [last]
 
 
-def _objects(stream: Stream) -> Iterator[list[bytes]]:
+def _objects(stream: ByteStream) -> Iterator[list[bytes]]:
     """Split objects that span lines or share one, whether or not an array encloses them."""
     utf8 = codecs.getincrementaldecoder("utf-8")()
     parser = json.JSONDecoder(parse_int=str, parse_float=str)  # only the extent is needed

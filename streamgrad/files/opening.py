@@ -16,7 +16,7 @@ MAX_ROW_BYTES = 16 << 20
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
-class Stream:
+class ByteStream:
     """Bytes that can be looked at before they are read, even from a pipe."""
 
     closed = False  # pyarrow asks
@@ -45,21 +45,21 @@ class Stream:
 
 
 @contextmanager
-def open_stream(path: str, *, sampling: bool = False) -> Iterator[tuple[Stream, Stream]]:
+def open_stream(path: str, *, sampling: bool = False) -> Iterator[tuple[ByteStream, ByteStream]]:
     """Open a path, and give its bytes as stored and as decompressed.
 
     What is read from standard input while `sampling` is kept, for the next reader to see too.
     """
     with ExitStack() as stack:
         if path == STDIN:
-            stored = Stream("standard input", _stdin_reader(sampling), None)
+            stored = ByteStream("standard input", _stdin_reader(sampling), None)
         else:
             try:
                 file = stack.enter_context(open(path, "rb"))
             except OSError as error:
                 raise DataError(f"cannot read {path}: {error.strerror}") from None
             read = _reporting(file.read, f"cannot read {path}")
-            stored = Stream(path, read, file if file.seekable() else None)
+            stored = ByteStream(path, read, file if file.seekable() else None)
         content = stored
         for magic, codec in _CODECS.items():
             if stored.peek(len(magic)) == magic:
@@ -67,13 +67,13 @@ def open_stream(path: str, *, sampling: bool = False) -> Iterator[tuple[Stream, 
 
                 inflater = stack.enter_context(pa.CompressedInputStream(stored, codec))
                 read = _reporting(inflater.read, f"{stored.name} is cut short or corrupt {codec}")
-                content = Stream(stored.name, read, None)
+                content = ByteStream(stored.name, read, None)
                 break
         yield stored, content
 
 
 @contextmanager
-def seekable(stream: Stream) -> Iterator[BinaryIO]:
+def seekable(stream: ByteStream) -> Iterator[BinaryIO]:
     """The stream's own file, or a temporary copy of a pipe or of compressed content."""
     if stream.file is not None:
         yield stream.file

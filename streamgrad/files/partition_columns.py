@@ -9,8 +9,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from streamgrad.codecs.wire import BARE
-from streamgrad.files.batches import Encoded, Table
+from streamgrad.codecs.wire import BARE, Encoded
+from streamgrad.files.batches import Table
 from streamgrad.files.csv.text_table import TextTable
 
 _FIRST_KEY = re.compile(rb'\s*\{\s*"')

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from streamgrad.files.batches import Encoded, Table
+from streamgrad.codecs.wire import Encoded
+from streamgrad.files.batches import Table
 from streamgrad.files.csv.text_table import TextTable
 
 

@@ -12,15 +12,16 @@ from dataclasses import replace
 
 from streamgrad.codecs.forms import other_file_form
 from streamgrad.codecs.json.names import paths_in
+from streamgrad.codecs.wire import Encoded
 from streamgrad.config import Files
 from streamgrad.errors import DataError
 from streamgrad.events.paths import flat_name
-from streamgrad.events.request import Wanted, fold
-from streamgrad.files.batches import Encoded, FileBatch, Table
+from streamgrad.events.request import FieldRequest, fold
+from streamgrad.files.batches import FileBatch, Table
 from streamgrad.files.csv.text_table import TextTable
 from streamgrad.files.dumps.signatures import is_kcat_dump, is_recording
 from streamgrad.files.folders import expand_paths, partition_values, shared_folder
-from streamgrad.files.opening import STDIN, Stream, open_stream
+from streamgrad.files.opening import STDIN, ByteStream, open_stream
 from streamgrad.files.partition_columns import with_constants
 from streamgrad.files.python_events import as_plain_values
 
@@ -36,39 +37,42 @@ class NoRows(DataError):
 
 
 def read_files(
-    paths: Sequence[str], options: Files, wanted: Wanted | None = None
+    paths: Sequence[str], options: Files, request: FieldRequest | None = None
 ) -> Iterator[FileBatch]:
     """Read the events of each file in turn. A path may be a glob, a folder or -.
 
     Tables give only the wanted fields, under those spellings. Local numbers and dates in
     delimited files are put in standard form.
     """
-    return read_each(expand_paths(paths), options, wanted or Wanted(), shared_folder(paths))
+    return read_each(expand_paths(paths), options, request or FieldRequest(), shared_folder(paths))
 
 
 def across_files(
-    wanted: Wanted, fields: Collection[str], paths: Sequence[str], options: Files
-) -> Wanted:
+    request: FieldRequest, fields: Collection[str], paths: Sequence[str], options: Files
+) -> FieldRequest:
     """Let a file lack any of these fields, so long as another has it."""
     files = [path for path in expand_paths(paths) if os.path.isfile(path)]
 
     @functools.cache
     def names_in(path: str) -> set[str]:
-        with suppress(DataError), closing(read_each([path], options, Wanted(), "")) as batches:
+        with (
+            suppress(DataError),
+            closing(read_each([path], options, FieldRequest(), "")) as batches,
+        ):
             events = slice_of(next(batches).events, 0, _ROWS_TO_SHOW_NAMES)
             return set(map(fold, paths_in(as_plain_values(events))))
         return set()
 
     @functools.cache
     def is_elsewhere(field: str) -> bool:
-        names = {fold(field), fold(flat_name(field, wanted.row_path))}
+        names = {fold(field), fold(flat_name(field, request.row_path))}
         return field in fields and any(names & names_in(path) for path in reversed(files))
 
-    return replace(wanted, is_elsewhere=is_elsewhere) if files[1:] else wanted
+    return replace(request, is_elsewhere=is_elsewhere) if files[1:] else request
 
 
 def read_each(
-    paths: Sequence[str], options: Files, wanted: Wanted, top: str, sampling: bool = False
+    paths: Sequence[str], options: Files, request: FieldRequest, top: str, sampling: bool = False
 ) -> Generator[FileBatch, None, None]:
     """Of files by their own paths. Folders down to `top` give only columns that are asked for."""
     sizes = [os.path.getsize(p) if p != STDIN and os.path.isfile(p) else 0 for p in paths]
@@ -78,7 +82,7 @@ def read_each(
     for path, size in zip(paths, sizes, strict=True):
         with open_stream(path, sampling=sampling) as (stored, content):
             first_row = 0
-            constants, own = _partition_columns(path, wanted, top)
+            constants, own = _partition_columns(path, request, top)
             for events, share in _read_stream(content, options, own):
                 events = with_constants(events, constants)
                 done = min(stored.bytes_read, size) if share is None else share * size
@@ -94,17 +98,19 @@ def read_each(
         raise NoRows(f"{stored.name} has no rows{others}")
 
 
-def _partition_columns(path: str, wanted: Wanted, top: str) -> tuple[dict[str, str], Wanted]:
+def _partition_columns(
+    path: str, request: FieldRequest, top: str
+) -> tuple[dict[str, str], FieldRequest]:
     """The wanted columns that the path gives, and what is then wanted of the file."""
-    if wanted.fields is None:
-        return partition_values(path, top), wanted
+    if request.fields is None:
+        return partition_values(path, top), request
     values = {fold(name): value for name, value in partition_values(path).items()}
-    constants = {field: values[fold(field)] for field in wanted.fields if fold(field) in values}
-    return constants, replace(wanted, optional={*wanted.optional, *constants})
+    constants = {field: values[fold(field)] for field in request.fields if fold(field) in values}
+    return constants, replace(request, optional={*request.optional, *constants})
 
 
 def _read_stream(
-    stream: Stream, options: Files, wanted: Wanted
+    stream: ByteStream, options: Files, request: FieldRequest
 ) -> Iterator[tuple[Table | Encoded, float | None]]:
     """Tell the format from the content. A batch may come with the share of the file read."""
     if stream.peek(3) == codecs.BOM_UTF8:
@@ -124,7 +130,7 @@ def _read_stream(
     if head.startswith((b"PAR1\x15", b"PAR1\x00")):
         from streamgrad.files.arrow.parquet import read_parquet
 
-        return read_parquet(stream, wanted)
+        return read_parquet(stream, request)
     if not head:
         raise DataError(f"{stream.name} is empty")
     if b"\0" in head.partition(b"\n")[0] or head.count(b"\0") > 4 + len(head) // 100:
@@ -136,7 +142,7 @@ def _read_stream(
 
     from streamgrad.files.csv.reader import read_delimited
 
-    return ((batch, None) for batch in read_delimited(stream, options, wanted))
+    return ((batch, None) for batch in read_delimited(stream, options, request))
 
 
 def slice_of(events: Table | Encoded, start: int, rows: int) -> Table | Encoded:

@@ -1,7 +1,7 @@
 """Sixteen float32 values as one, for kernels. LLVM maps them onto the processor's own vectors.
 
 A row is too short for the loops that LLVM vectorises by itself: most of it would fall in their
-scalar remainders. Nothing here checks bounds, so arrays need `LANES` elements to spare.
+scalar remainders. Nothing here checks bounds, so arrays need `VECTOR_FLOATS` elements to spare.
 """
 
 import operator
@@ -12,25 +12,26 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import models, overload, register_model
 
-from streamgrad.jit import address_of, intrinsic, repeated
+from streamgrad.jit.decorators import intrinsic
+from streamgrad.jit.intrinsics import address_of, repeated
 
-LANES = 16
+VECTOR_FLOATS = 16
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
-_VECTOR = ir.VectorType(_FLOAT, LANES)
+_VECTOR = ir.VectorType(_FLOAT, VECTOR_FLOATS)
 
 
-class _Lanes(types.Type):
+class _Vector(types.Type):
     def __init__(self) -> None:
-        super().__init__("lanes")
+        super().__init__("vector")
 
 
-@register_model(_Lanes)
+@register_model(_Vector)
 class _Model(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, lanes: Any) -> None:
         super().__init__(manager, lanes, _VECTOR)
 
 
-_TYPE = _Lanes()
+_TYPE = _Vector()
 
 
 def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
@@ -48,7 +49,9 @@ def _pointer(context: Any, builder: Any, array_type: Any, array: Any, at: Any, c
 
 def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
     declared = ir.FunctionType(result, [argument.type for argument in arguments])
-    function = cgutils.get_or_insert_function(builder.module, declared, f"llvm.{name}.v{LANES}f32")
+    function = cgutils.get_or_insert_function(
+        builder.module, declared, f"llvm.{name}.v{VECTOR_FLOATS}f32"
+    )
     return builder.call(function, arguments, fastmath=("reassoc",))
 
 
@@ -60,7 +63,9 @@ def _lanewise(emit_vectors: Callable[[Any, Any, Any], Any]) -> Callable[..., Any
             vectors = [
                 value
                 if kind == _TYPE
-                else repeated(builder, context.cast(builder, value, kind, types.float32), LANES)
+                else repeated(
+                    builder, context.cast(builder, value, kind, types.float32), VECTOR_FLOATS
+                )
                 for kind, value in zip(signature.args, arguments, strict=True)
             ]
             return emit_vectors(builder, *vectors)
@@ -91,7 +96,7 @@ over_root = _lanewise(lambda builder, a, b: builder.fdiv(a, _call(builder, "sqrt
 def total_of(_: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         # Halved in a fixed order, so that every processor gives the same sum.
-        vector, width = arguments[0], LANES
+        vector, width = arguments[0], VECTOR_FLOATS
         while width := width // 2:
             halves = (
                 _shuffle(builder, vector, vector, list(range(at, at + width))) for at in (0, width)
@@ -108,11 +113,11 @@ def load_first(_: Any, array: Any, at: Any, count: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         wide = builder.load(
-            _pointer(context, builder, array, arguments[0], arguments[1], LANES), align=8
+            _pointer(context, builder, array, arguments[0], arguments[1], VECTOR_FLOATS), align=8
         )
-        positions = ir.Constant(ir.VectorType(_INT, LANES), list(range(LANES)))
+        positions = ir.Constant(ir.VectorType(_INT, VECTOR_FLOATS), list(range(VECTOR_FLOATS)))
         counted = builder.icmp_signed(
-            "<", positions, repeated(builder, builder.trunc(arguments[2], _INT), LANES)
+            "<", positions, repeated(builder, builder.trunc(arguments[2], _INT), VECTOR_FLOATS)
         )
         return builder.select(counted, builder.fptrunc(wide, _VECTOR), _VECTOR(None))
 
@@ -126,9 +131,9 @@ def _loader(width: int) -> Callable[..., Any]:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             at = builder.mul(arguments[1], arguments[1].type(width))
             mixed = builder.load(
-                _pointer(context, builder, array, arguments[0], at, width * LANES), align=4
+                _pointer(context, builder, array, arguments[0], at, width * VECTOR_FLOATS), align=4
             )
-            orders = (list(range(first, width * LANES, width)) for first in range(width))
+            orders = (list(range(first, width * VECTOR_FLOATS, width)) for first in range(width))
             return context.make_tuple(
                 builder, result, [_shuffle(builder, mixed, mixed, o) for o in orders]
             )
@@ -138,7 +143,7 @@ def _loader(width: int) -> Callable[..., Any]:
     return intrinsic(load)
 
 
-# The columns of `LANES` records of 1, 2 or 4 floats, from a record on.
+# The columns of `VECTOR_FLOATS` records of 1, 2 or 4 floats, from a record on.
 load_singles, load_pairs, load_fours = map(_loader, (1, 2, 4))
 
 
@@ -153,9 +158,13 @@ def store(_: Any, array: Any, record: Any, columns: Any) -> Any:
             parts = [
                 _shuffle(builder, parts[at], parts[at + 1], whole) for at in range(0, len(parts), 2)
             ]
-        order = [column * LANES + lane for lane in range(LANES) for column in range(width)]
+        order = [
+            column * VECTOR_FLOATS + lane
+            for lane in range(VECTOR_FLOATS)
+            for column in range(width)
+        ]
         at = builder.mul(arguments[1], arguments[1].type(width))
-        target = _pointer(context, builder, array, arguments[0], at, width * LANES)
+        target = _pointer(context, builder, array, arguments[0], at, width * VECTOR_FLOATS)
         builder.store(_shuffle(builder, parts[0], parts[0], order), target, align=4)
 
     return types.void(array, types.int64, columns), emit

@@ -18,8 +18,9 @@ from confluent_kafka import (
     TopicPartition,
 )
 
+from streamgrad.codecs.payloads import Decoder, Headers
 from streamgrad.errors import BrokerError, Unavailable
-from streamgrad.events.cells import Cells, Decoder, Headers, Payloads
+from streamgrad.events.cells import Cells, Payloads
 from streamgrad.features.spec import Spec
 from streamgrad.jit import Array
 from streamgrad.kafka.cluster import (

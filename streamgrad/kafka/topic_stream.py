@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 
+from streamgrad.codecs.wire import Encoded
 from streamgrad.config import Config
 from streamgrad.consumers.source import source_decoder
 from streamgrad.errors import DataError
+from streamgrad.events.read_ahead import read_ahead
 from streamgrad.features.spec import Spec
-from streamgrad.features.stages.duplicates import Repeats
-from streamgrad.files.batches import Encoded, FileBatch
-from streamgrad.files.file_stream import Data, FileCells, OnProgress, read_ahead
+from streamgrad.features.stages.duplicates import Duplicates
+from streamgrad.files.batches import FileBatch
+from streamgrad.files.file_stream import Data, FileCells, OnProgress
 from streamgrad.kafka.cluster import Cluster
 from streamgrad.kafka.topics import Position, offset_ranges, read_ranges
 
@@ -28,7 +30,7 @@ def topic_data(config: Config, bounds: Bounds, on_progress: OnProgress | None) -
             decoder, done = source_decoder(config, spec), 0
             for partition, span in ranges.items():
                 name, row = f"{partition} from offset {span.start:,}", 0
-                repeats = Repeats(spec) if labelled and spec.label.id else None
+                repeats = Duplicates(spec) if labelled and spec.label.id else None
                 batches = read_ranges(cluster, f"{config.name}.readers", {partition: span})
                 for messages in read_ahead(batches) if span else ():
                     cells = decoder.decode(

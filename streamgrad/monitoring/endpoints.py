@@ -7,13 +7,17 @@ from streamgrad.kafka.cluster import Cluster
 from streamgrad.monitoring.monitor import Monitor
 from streamgrad.monitoring.probe_server import serve_endpoints
 from streamgrad.monitoring.roles import ReducerRole, WorkerRole
-from streamgrad.protocol.ports import Source
+from streamgrad.protocol.ports import GroupMember
 from streamgrad.protocol.reducer_loop import ReducerLoop
 from streamgrad.protocol.worker_loop import WorkerLoop
 
 
 def monitor_worker(
-    config: Config, cluster: Cluster, loop: WorkerLoop, source: Source, address: tuple[str, int]
+    config: Config,
+    cluster: Cluster,
+    loop: WorkerLoop,
+    source: GroupMember,
+    address: tuple[str, int],
 ) -> None:
     _monitor(config, cluster, WorkerRole(config, loop, source), address)
 

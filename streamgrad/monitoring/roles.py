@@ -16,7 +16,7 @@ from streamgrad.learners.linear.sgd import Method
 from streamgrad.model.records import Partition
 from streamgrad.model.state import ModelState
 from streamgrad.monitoring.series import MAX_FIELD_SERIES, counter, gauge
-from streamgrad.protocol.ports import Batch, Source
+from streamgrad.protocol.ports import Batch, GroupMember
 from streamgrad.protocol.reducer import REFUSALS
 from streamgrad.protocol.reducer_loop import ReducerLoop
 from streamgrad.protocol.worker_loop import WorkerLoop
@@ -25,7 +25,7 @@ from streamgrad.protocol.worker_loop import WorkerLoop
 class WorkerRole:
     name = "worker"
 
-    def __init__(self, config: Config, loop: WorkerLoop, source: Source) -> None:
+    def __init__(self, config: Config, loop: WorkerLoop, source: GroupMember) -> None:
         self.loop = loop
         self._learning = config.model
         self._spec = Spec.of(config)

@@ -71,7 +71,7 @@ class Topics(Protocol):
         """Where a new model starts."""
 
 
-class Source(Protocol):
+class GroupMember(Protocol):
     """A member of the workers' consumer group."""
 
     assignment: tuple[Partition, ...]

@@ -11,11 +11,11 @@ from streamgrad.codecs.wire import REPUBLISHED_HEADER
 from streamgrad.events.cells import Cells
 from streamgrad.events.reasons import OK
 from streamgrad.features.spec import Spec
-from streamgrad.features.stages.duplicates import Repeats
+from streamgrad.features.stages.duplicates import Duplicates
 from streamgrad.jit import Array
 from streamgrad.kafka.source import SourceDecoder
 from streamgrad.model.records import Partition
-from streamgrad.protocol.ports import Batch, Source
+from streamgrad.protocol.ports import Batch, GroupMember
 
 
 class WithoutRepeats:
@@ -23,14 +23,14 @@ class WithoutRepeats:
 
     def __init__(
         self,
-        source: Source,
+        source: GroupMember,
         first_offsets: Callable[[Iterable[Partition]], Mapping[Partition, int]],
         decoder: SourceDecoder,
     ) -> None:
         self._source = source
         self._first_offsets = first_offsets
         self._decoder = decoder
-        self._repeats = Repeats(decoder.spec, partitions=0)
+        self._repeats = Duplicates(decoder.spec, partitions=0)
         self._starts = np.zeros(0, np.int64)  # by owner
 
     def __getattr__(self, name: str) -> Any:
@@ -42,7 +42,7 @@ class WithoutRepeats:
     def read_from(self, offsets: Mapping[Partition, int]) -> None:
         firsts = self._first_offsets(offsets) if offsets else {}
         assignment, window = self._source.assignment, self._decoder.spec.label.id_window
-        self._repeats = Repeats(self._decoder.spec, len(assignment))
+        self._repeats = Duplicates(self._decoder.spec, len(assignment))
         self._starts = np.array([offsets.get(partition, 0) for partition in assignment], np.int64)
         self._source.read_from(
             {key: min(max(start - window, firsts[key]), start) for key, start in offsets.items()}

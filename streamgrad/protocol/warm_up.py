@@ -15,7 +15,7 @@ WARM_UP_EVENTS = 2000  # that are usable
 _MAX_EVENTS_HELD = 50_000
 
 
-class Piece(NamedTuple):
+class BatchRange(NamedTuple):
     batch: Batch
     start: int
     stop: int
@@ -27,7 +27,7 @@ class WarmUp:
     def __init__(self, featurizer: Featurizer) -> None:
         self._featurizer = featurizer
         self._unscaled = read_scaling(None, featurizer.spec)
-        self._pieces: list[Piece] = []
+        self._ranges: list[BatchRange] = []
         self._numbers: list[Array] = []
         self._status: list[Array] = []
         self.events = 0
@@ -43,7 +43,7 @@ class WarmUp:
         stop = min(len(batch), start + self.room)
         rows = self._featurizer.rows(batch.cells, self._unscaled, start, stop, labelled=True)
         stop = start + len(rows.status)
-        self._pieces.append(Piece(batch, start, stop))
+        self._ranges.append(BatchRange(batch, start, stop))
         self._numbers.append(rows.numbers)
         self._status.append(rows.status)
         self.events += stop - start
@@ -67,12 +67,12 @@ class WarmUp:
         wanted = max(2 * int(seen[first - 1]), 1) if first else 1
         return int(np.searchsorted(seen, wanted, side="right"))
 
-    def pieces(self, first: int, stop: int) -> Iterator[Piece]:
+    def ranges(self, first: int, stop: int) -> Iterator[BatchRange]:
         """The held events from the `first` up to `stop`."""
         passed = 0
-        for batch, piece_start, piece_stop in self._pieces:
-            start = piece_start + max(first - passed, 0)
-            end = min(piece_stop, piece_start + stop - passed)
+        for batch, held_start, held_stop in self._ranges:
+            start = held_start + max(first - passed, 0)
+            end = min(held_stop, held_start + stop - passed)
             if start < end:
-                yield Piece(batch, start, end)
-            passed += piece_stop - piece_start
+                yield BatchRange(batch, start, end)
+            passed += held_stop - held_start

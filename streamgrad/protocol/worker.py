@@ -18,7 +18,7 @@ from streamgrad.model.costs import Scores
 from streamgrad.model.records import Partial, Partition, Reject
 from streamgrad.model.state import ModelState
 from streamgrad.protocol.ports import Batch
-from streamgrad.protocol.warm_up import WARM_UP_EVENTS, Piece, WarmUp
+from streamgrad.protocol.warm_up import WARM_UP_EVENTS, BatchRange, WarmUp
 from streamgrad.protocol.work import Work
 
 MAX_PARTIAL_EVENTS = 1_000_000
@@ -121,7 +121,7 @@ class Worker:
             else:
                 rows = self.featurizer.rows(batch.cells, self._scaling, start, stop, labelled=True)
             self._late_scaling.observe(rows, self._scaling)
-            self._record(Piece(batch, start, start + len(rows.status)), rows, self._scaling)
+            self._record(BatchRange(batch, start, start + len(rows.status)), rows, self._scaling)
             start += len(rows.status)
         return start
 
@@ -179,28 +179,30 @@ class Worker:
         scored = 0
         while True:
             scaling = merge_scaling(self._scaling, warm_up.scaling_before(scored))
-            earlier = [rows for _, rows in self._rows_of(warm_up.pieces(0, scored), scaling)]
+            earlier = [rows for _, rows in self._rows_of(warm_up.ranges(0, scored), scaling)]
             self._replica.relearn(earlier, scaling)
             if scored == warm_up.events:
                 break
             stop = warm_up.stage_end(scored)
-            for piece, rows in self._rows_of(warm_up.pieces(scored, stop), scaling):
-                self._record(piece, rows, scaling)
+            for held, rows in self._rows_of(warm_up.ranges(scored, stop), scaling):
+                self._record(held, rows, scaling)
             scored = stop
         for batch in self._gaps:
             self.work.pass_gaps(batch)
         return scaling if warm_up.usable else None
 
-    def _rows_of(self, pieces: Iterator[Piece], scaling: Array) -> Iterator[tuple[Piece, Rows]]:
-        for batch, start, stop in pieces:
+    def _rows_of(
+        self, ranges: Iterator[BatchRange], scaling: Array
+    ) -> Iterator[tuple[BatchRange, Rows]]:
+        for batch, start, stop in ranges:
             while start < stop:
                 rows = self.featurizer.rows(batch.cells, scaling, start, stop, labelled=True)
-                yield Piece(batch, start, start + len(rows.status)), rows
+                yield BatchRange(batch, start, start + len(rows.status)), rows
                 start += len(rows.status)
 
-    def _record(self, piece: Piece, rows: Rows, scaling: Array) -> None:
-        """Learn a piece's rows, and account for each of them."""
-        batch, start, stop = piece
+    def _record(self, held: BatchRange, rows: Rows, scaling: Array) -> None:
+        """Learn a range's rows, and account for each of them."""
+        batch, start, stop = held
         scored = self._replica.learn(rows, scaling)
         scores = Scores(batch.owners[start:stop], rows.status, rows.labels, rows.weights, *scored)
         self.work.add(scores, batch.offsets[start:stop])

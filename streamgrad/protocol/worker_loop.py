@@ -13,7 +13,7 @@ from streamgrad.model.records import Partition, Reject
 from streamgrad.model.state import ModelState
 from streamgrad.protocol.chunks import CHUNK_BYTES, split
 from streamgrad.protocol.follower import ModelFollower
-from streamgrad.protocol.ports import Batch, Log, NewId, RejectSink, Source, Topics
+from streamgrad.protocol.ports import Batch, GroupMember, Log, NewId, RejectSink, Topics
 from streamgrad.protocol.worker import Cut, Worker
 
 POLL_S = 0.02
@@ -28,7 +28,7 @@ _MOST_STRETCH = 5  # times `sync.interval_s`
 
 @dataclass(frozen=True, kw_only=True)
 class WorkerPorts:
-    source: Source
+    source: GroupMember
     topics: Topics
     updates: Log
     model_log: Log

@@ -7,8 +7,8 @@ import numpy as np
 
 from streamgrad.api import Model
 from streamgrad.codecs.json.decoder import JsonDecoder
+from streamgrad.codecs.json.encoder import encode_json
 from streamgrad.errors import DataError
-from streamgrad.events.cells import encode_json
 from streamgrad.events.spool import select
 from streamgrad.features.featurize import Featurizer
 from streamgrad.features.scaling import SPREAD

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamgrad.api import Model
+from streamgrad.events.read_ahead import SLICES_AHEAD, read_ahead
 from streamgrad.events.reasons import REJECTS_SHOWN, SKIPPED
 from streamgrad.features.rows import Rows
-from streamgrad.files.file_stream import SLICES_AHEAD, Data, read_ahead
+from streamgrad.files.file_stream import Data
 from streamgrad.jit import Array
 from streamgrad.learners.losses import Link, score
 from streamgrad.reports.evaluation import Outcomes

@@ -25,7 +25,7 @@ from streamgrad.features.featurize import Featurizer
 from streamgrad.features.layout import table_size
 from streamgrad.features.scaling import fit_scaling
 from streamgrad.features.spec import Spec
-from streamgrad.features.stages.duplicates import Repeats
+from streamgrad.features.stages.duplicates import Duplicates
 from streamgrad.files.csv.splitting import split_rows
 from streamgrad.files.csv.text_table import TextTable
 from tests.fuzz.probes import number_of_text, time_of_text
@@ -119,7 +119,7 @@ def check_cells(case, cells):
     ).all()
     features, scaling = featurizer(case % len(CONFIGS))
     if features.spec.label.id:
-        cells = Repeats(features.spec).skip_next(cells)
+        cells = Duplicates(features.spec).skip_next(cells)
     for rows in features.all_rows(cells, scaling, labelled=case < 192):
         assert (rows.indices[: rows.bounds[-1]] < table_size(features.spec)).all()
         if not features.spec.features.linear:  # SGD rejects a linear term that overflows

@@ -15,8 +15,8 @@ features.time = ["day"]
 """
 
 
-@click.command("compile")
-def compile_command() -> None:
+@click.command()
+def compile() -> None:
     """Compile the kernels now, so that later commands start at once."""
     compile_kernels()
     click.echo("The kernels are compiled.")
@@ -71,6 +71,3 @@ def _take_topic_paths() -> None:
         model = ModelState.from_snapshot(*rounds.finish().snapshot())
         Model(model).predict(table.to_pylist())
         Model(model).predict_one(table.to_pylist()[0])
-
-
-COMMANDS = (compile_command,)

@@ -35,6 +35,3 @@ def demo(loop: str | None, events: int | None, rate: float | None, seed: int) ->
         from streamgrad.cli.demos.shipping import run_demo
 
         run_demo(events, rate, seed)
-
-
-COMMANDS = (demo,)

@@ -1,8 +1,6 @@
-"""Commands that get a pipeline started: `init` and `broker`."""
+"""The `init` command."""
 
-import logging
 import re
-import time
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,15 +8,11 @@ import click
 
 from streamgrad.cli.options.common import (
     DEFAULT_BOOTSTRAP,
-    PORT,
     file_options,
     files_table,
     filter_option,
     id_option,
 )
-from streamgrad.errors import BrokerError
-
-log = logging.getLogger(__name__)
 
 
 def _settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -104,25 +98,3 @@ def init(
     inferred = infer_config(events, label, filter_, id_, files.date_order)
     text = config_text(inferred, name=name, kafka=kafka, source=source, schema=inline, files=files)
     click.echo(text.rstrip())
-
-
-@click.command()
-@click.option("--port", type=PORT, default=9092, help="To listen on, at 127.0.0.1.")
-@click.option(
-    "--dir", "folder", type=Path, default="kafka-data", help="Where Kafka keeps its data."
-)
-def broker(port: int, folder: Path) -> None:
-    """Run one Apache Kafka node on this machine."""
-    from streamgrad.consumers.runtime.service import StopSignal
-    from streamgrad.kafka.broker import KAFKA_VERSION, LocalBroker
-
-    should_stop = StopSignal()
-    with LocalBroker(folder, port) as node:
-        log.info("Kafka %s is ready at %s; Ctrl-C stops it", KAFKA_VERSION, node.address)
-        while not should_stop():
-            if node.exit_code() is not None:
-                raise BrokerError(f"Kafka has stopped; see {node.log_path}")
-            time.sleep(0.1)
-
-
-COMMANDS = (init, broker)

@@ -1,89 +1,24 @@
-"""Commands that save events and publish them again: `record`, `replay` and `rejects`."""
+"""The `rejects` command."""
 
 from __future__ import annotations
 
 from collections import Counter, deque
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamgrad.cli.commands.simulate import published_text, rate_option
-from streamgrad.cli.display.output import number, progress, show, table
+from streamgrad.cli.display.output import number, show, table
 from streamgrad.cli.options.common import (
     config_option,
     json_option,
-    range_options,
     read_config,
-    refuse_to_overwrite,
 )
 
 if TYPE_CHECKING:
     from streamgrad.consumers.rejects import Rejects
 
 _PAYLOAD_BYTES_SHOWN = 200
-
-
-@click.command()
-@config_option()
-@click.option("-o", "--output", required=True, metavar="FILE", help="The recording to write.")
-@range_options
-@json_option
-def record(
-    config_path: Path,
-    output: str,
-    since: int | datetime | None,
-    until: int | datetime | None,
-    as_json: bool,
-) -> None:
-    """Save what the source topics hold now to an Avro container file."""
-    refuse_to_overwrite([str(config_path)], output)
-    config = read_config(config_path)
-    from streamgrad.consumers import recorder
-
-    with progress("Recording") as advance:
-        recorded = recorder.record(config, output, since, until, advance)
-    report = {"recorded": recorded, "file": output}
-    show(report, as_json, lambda _: f"Recorded {recorded:,} events to {output}.")
-
-
-@click.command()
-@config_option()
-@click.argument("path", metavar="FILE")
-@click.option(
-    "--partitions",
-    type=click.IntRange(1, 10_000),
-    help="Of the topic, if it is new.  [default: as recorded]",
-)
-@rate_option
-@click.option(
-    "--speed",
-    type=click.FloatRange(1e-3),
-    help="A multiple of the events' own pace; 1 is real time.",
-)
-@click.option("--new-timestamps", is_flag=True, help="Stamp events with the present time.")
-@json_option
-def replay(
-    config_path: Path,
-    path: str,
-    partitions: int | None,
-    rate: float | None,
-    speed: float | None,
-    new_timestamps: bool,
-    as_json: bool,
-) -> None:
-    """Publish a recording, or a dump from `kcat -J`, to the source topic."""
-    if rate and speed:
-        raise click.UsageError("Give either --rate or --speed.")
-    config = read_config(config_path)
-    from streamgrad.producers import replay as replaying
-
-    how = replaying.Replay(partitions, rate, speed, keeps_timestamps=not new_timestamps)
-    with progress("Publishing") as advance:
-        published = replaying.replay(config, path, how, advance)
-    topic = ", ".join(config.require_source().topics)
-    show({"published": published, "topic": topic}, as_json, published_text)
 
 
 @click.command()
@@ -163,6 +98,3 @@ def _republished_text(counts: dict[str, Any]) -> str:
     }
     notes = [line.format(counts[name]) for name, line in lines.items() if counts[name]]
     return "\n".join([f"Published {counts['republished']:,} rejected events again.", *notes])
-
-
-COMMANDS = (record, replay, rejects)

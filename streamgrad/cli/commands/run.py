@@ -1,4 +1,4 @@
-"""Commands that run a pipeline or look at one."""
+"""The `run` command."""
 
 from __future__ import annotations
 
@@ -7,21 +7,19 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from streamgrad.cli.display.output import number, progress, show, status_text, table
+from streamgrad.cli.display.output import number, progress, show
+from streamgrad.cli.display.status import status_text
 from streamgrad.cli.options.common import (
     config_option,
     json_option,
     metrics_options,
-    names_option,
-    output_option,
     read_config,
-    refuse_to_overwrite,
 )
-from streamgrad.errors import DataError, StreamgradError, Unavailable
+from streamgrad.errors import DataError
 
 if TYPE_CHECKING:
     from streamgrad.model.state import ModelState
@@ -30,39 +28,6 @@ log = logging.getLogger(__name__)
 
 _LOG_EVERY_S = 10.0
 _RUN_GRACE_S = 15.0
-
-
-@click.command()
-@config_option()
-@metrics_options
-@click.option("--supervised", is_flag=True, hidden=True)
-@click.option("--backlog-only", is_flag=True, hidden=True)
-def worker(
-    config_path: Path, metrics: tuple[str, int] | None, supervised: bool, backlog_only: bool
-) -> None:
-    """Learn from a share of the topic's partitions. Start as many as you like."""
-    from streamgrad.consumers.runtime.service import service_stop
-
-    should_stop, config = service_stop(supervised), read_config(config_path)
-    from streamgrad.consumers.runtime.children import await_release
-    from streamgrad.consumers.worker import run_worker
-
-    if supervised:
-        await_release()
-    run_worker(config, should_stop, metrics, supervised, expects_more=not backlog_only)
-
-
-@click.command()
-@config_option()
-@metrics_options
-def reducer(config_path: Path, metrics: tuple[str, int] | None) -> None:
-    """Merge the workers' partials into one model. Further reducers stand by."""
-    from streamgrad.consumers.runtime.service import service_stop
-
-    should_stop, config = service_stop(), read_config(config_path)
-    from streamgrad.consumers.reducer import run_reducer
-
-    run_reducer(config, should_stop, metrics)
 
 
 @click.command()
@@ -131,77 +96,3 @@ def _progress_noter(
         counted = learned
 
     return note
-
-
-@click.command()
-@config_option()
-@output_option
-@names_option
-def export(config_path: Path, output: str, feature_names: bool) -> None:
-    """Write the pipeline's model to a file."""
-    refuse_to_overwrite([str(config_path)], output)
-    config = read_config(config_path)
-    from streamgrad.consumers.reader import PipelineReader
-    from streamgrad.consumers.source import latest_events
-    from streamgrad.features.featurize import Featurizer
-    from streamgrad.features.naming import NAMING_EVENTS, name_strongest
-    from streamgrad.model.file import save_state
-
-    with closing(PipelineReader(config)) as reader:
-        model = reader.served_model()
-        if feature_names:
-            featurizer = Featurizer(model.spec)
-            try:
-                events = latest_events(config, reader.cluster, model.spec, NAMING_EVENTS)
-                model.names = name_strongest(model, featurizer, [events])
-            except (StreamgradError, Unavailable) as error:
-                log.warning("The file will name no features: %s", error)
-    save_state(model, output)
-    learned = model.head.total("learned")
-    log.info(
-        "Wrote version %d, with %s events learned, to %s",
-        model.head.version,
-        number(learned),
-        output,
-    )
-
-
-@click.command()
-@config_option()
-@click.option(
-    "--to",
-    "target",
-    metavar="VERSION",
-    help='A listed version; "good" for the last one with no sign of trouble; or "latest" to keep '
-    "the weights and have the guard accept them.",
-)
-@json_option
-def rollback(config_path: Path, target: str | None, as_json: bool) -> None:
-    """List the kept versions, or restore one. Events learned since are not learned again."""
-    config = read_config(config_path)
-    from streamgrad.consumers.reader import PipelineReader
-    from streamgrad.consumers.rollback import list_versions, roll_back
-
-    with closing(PipelineReader(config)) as reader:
-        head = reader.require_model().head
-    if target is None:
-        show(list_versions(head), as_json, _versions_text)
-        return
-    head = roll_back(config, reader.cluster, head, target)
-    show(
-        {"restored": head.restored_version, "version": head.version},
-        as_json,
-        lambda done: f"Restored version {done['restored']}; the model is at {done['version']}.",
-    )
-
-
-def _versions_text(listed: dict[str, Any]) -> str:
-    rows = [("version", "time (UTC)", "learned", "")]
-    rows += [
-        (str(kept["version"]), kept["time"] or "-", number(kept["learned"]), kept["note"])
-        for kept in listed["versions"]
-    ]
-    return f"{table(rows)}\nRestore one with --to VERSION."
-
-
-COMMANDS = (worker, reducer, run, export, rollback)

@@ -1,24 +1,14 @@
-"""Commands that close the loop: `serve` and `join`."""
+"""The `serve` command."""
 
-import os
 from pathlib import Path
-from typing import Any
 
 import click
 
-from streamgrad.cli.display.output import number, show, table
-from streamgrad.cli.options.common import config_option, json_option, metrics_options, read_config
-from streamgrad.errors import ConfigError
-
-TOKEN_VARIABLE = "STREAMGRAD_TOKEN"
-
-
-def read_token() -> str | None:
-    """From the environment, since other users can read a command line."""
-    token = os.environ.get(TOKEN_VARIABLE)
-    if token is not None and not (token and all("!" <= letter <= "~" for letter in token)):
-        raise ConfigError(f"{TOKEN_VARIABLE} is empty or has spaces or non-ASCII; fix or unset it")
-    return token
+from streamgrad.cli.options.common import (
+    config_option,
+    read_config,
+    read_token,
+)
 
 
 @click.command()
@@ -57,39 +47,3 @@ def serve(
     from streamgrad.consumers.server.service import run_server
 
     run_server(source, settings, (host, port), token, signalled)
-
-
-def _counts_text(counts: dict[str, Any]) -> str:
-    return table([(name, number(count)) for name, count in counts.items()])
-
-
-@click.command()
-@config_option()
-@click.option(
-    "--until-end", is_flag=True, help="Stop once the decisions that are there now are joined."
-)
-@metrics_options
-@json_option
-@click.option("--supervised", is_flag=True, hidden=True)
-def join(
-    config_path: Path,
-    until_end: bool,
-    metrics: tuple[str, int] | None,
-    as_json: bool,
-    supervised: bool,
-) -> None:
-    """Label decisions by their outcomes, into the source topic. Start as many as you like."""
-    from streamgrad.consumers.runtime.service import connect, service_stop
-
-    should_stop, config = service_stop(supervised), read_config(config_path)
-    from streamgrad.consumers.join.examples import require_join
-    from streamgrad.consumers.join.service import run_joiner
-
-    require_join(config)
-    counts = run_joiner(config, connect(config, supervised), should_stop, metrics, until_end)
-    if not supervised:
-        report = {name: counts[name] for name in ("joined", "examples", "positive")}
-        show(report | dict(+counts), as_json, _counts_text)
-
-
-COMMANDS = (serve, join)

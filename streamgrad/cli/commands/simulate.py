@@ -1,4 +1,4 @@
-"""Commands that write events: `produce` and `simulate`."""
+"""The `simulate` command."""
 
 from __future__ import annotations
 
@@ -8,66 +8,22 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamgrad.cli.commands.serve import read_token
-from streamgrad.cli.display.output import number, progress, show, table
+from streamgrad.cli.display.output import progress, show
+from streamgrad.cli.display.results import published_text, score_text
 from streamgrad.cli.options.common import (
     DEFAULT_BOOTSTRAP,
+    USER_DELAY_S,
     config_option,
-    data_argument,
-    file_options,
-    files_table,
     json_option,
+    partitions_option,
+    rate_option,
     read_config,
+    read_token,
 )
 
 if TYPE_CHECKING:
     from streamgrad.producers.simulators.players import Players
     from streamgrad.producers.simulators.simulation import Simulator
-
-DELAY_S = 0.15
-
-partitions_option = click.option(
-    "--partitions", type=click.IntRange(1, 10_000), help="Of the topic, if it is new.  [default: 8]"
-)
-rate_option = click.option(
-    "--rate", type=click.FloatRange(0, min_open=True), help="Events a second.  [default: flat out]"
-)
-
-
-def published_text(report: dict[str, Any]) -> str:
-    return f"Published {report['published']:,} events to {report['topic']}."
-
-
-@click.command()
-@config_option()
-@data_argument
-@partitions_option
-@click.option("--key", metavar="FIELD", help="Partition by this field, not evenly.")
-@rate_option
-@json_option
-@file_options
-def produce(
-    config_path: Path,
-    data: tuple[str, ...],
-    partitions: int | None,
-    key: str | None,
-    rate: float | None,
-    as_json: bool,
-    file_flags: dict[str, Any],
-) -> None:
-    """Publish the rows of DATA as events, creating the topic if need be."""
-    config = read_config(config_path)
-    from streamgrad.files.file_stream import Data
-    from streamgrad.producers.files import publish_files
-
-    with progress("Publishing") as advance:
-        files = Data(data, files_table(config, file_flags), advance)
-        published = publish_files(config, files, partitions, key, rate)
-    show(
-        {"published": published, "topic": config.require_source().topics[0]},
-        as_json,
-        published_text,
-    )
 
 
 @click.group()
@@ -96,7 +52,7 @@ def _simulator_command(name: str, about: str, shift: str) -> None:
         "--delay",
         "delay_s",
         type=click.FloatRange(0, 86_400),
-        default=DELAY_S,
+        default=USER_DELAY_S,
         help="With --server: the mean seconds until a user acts.",
     )
     @click.option(
@@ -184,19 +140,3 @@ def _play(players: Players, visits: int, rate: float | None) -> None:
             if advance:
                 advance(count, players.visits / visits if visits else None)
         players.finish()
-
-
-def score_text(simulator: Simulator, report: dict[str, Any]) -> str:
-    rows = [(simulator.measure, "streamgrad", simulator.baseline, "oracle")]
-    spans = {"before_shift": "before the shift", "at_end": "at the end"}
-    for key, span in (spans | {"overall": f"all {report['visits']:,} visits"}).items():
-        if score := report.get(key):
-            gain, baseline = (
-                f"{number(score[who])} ({score[who] / score['oracle']:.1%})"
-                for who in ("gain", "baseline")
-            )
-            rows.append((span, gain, baseline, number(score["oracle"])))
-    return table(rows)
-
-
-COMMANDS = (produce, simulate)

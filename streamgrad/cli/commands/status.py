@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from streamgrad.cli.display.output import show, status_text
+from streamgrad.cli.display.output import show
+from streamgrad.cli.display.status import status_text
 from streamgrad.cli.options.common import config_option, json_option, read_config
 
 
@@ -33,6 +34,3 @@ def status(config_path: Path, as_json: bool, watch: bool, interval: float) -> No
         else:
             model = reader.model()
             show(status_of(model, reader.lags(model)), as_json, status_text)
-
-
-COMMANDS = (status,)

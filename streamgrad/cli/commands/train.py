@@ -1,45 +1,28 @@
-"""Commands on files and stored models: `train`, `predict`, `evaluate` and `inspect`."""
+"""The `train` command."""
 
 from __future__ import annotations
 
-import sys
 from contextlib import ExitStack
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamgrad.cli.display.output import number, number_lines, progress, show, status_text, table
+from streamgrad.cli.display.output import number, number_lines, progress, show, table
+from streamgrad.cli.display.status import status_text
 from streamgrad.cli.options.common import (
-    config_option,
-    data_argument,
-    file_options,
-    files_table,
     json_option,
-    model_argument,
     names_option,
     output_option,
-    read_config,
     refuse_to_overwrite,
 )
-from streamgrad.cli.options.training_input import (
-    Pictures,
-    Source,
-    picture_options,
-    solver_options,
-    training_data,
-)
-from streamgrad.errors import DataError
+from streamgrad.cli.options.pictures import Pictures, picture_options
+from streamgrad.cli.options.solver import solver_options
+from streamgrad.cli.options.training_input import TrainingInput, training_data
 
 if TYPE_CHECKING:
-    from streamgrad.config import Files
     from streamgrad.model.state import ModelState
     from streamgrad.training.online.passes import Passes
     from streamgrad.training.solver import Solver
-
-
-def _files(config_path: Path | None, file_flags: dict[str, Any]) -> Files:
-    return files_table(read_config(config_path) if config_path else None, file_flags)
 
 
 @click.command()
@@ -54,7 +37,7 @@ def _files(config_path: Path | None, file_flags: dict[str, Any]) -> Files:
 @picture_options
 @json_option
 def train(
-    source: Source,
+    source: TrainingInput,
     output: str,
     solver: Solver,
     passes: int,
@@ -93,7 +76,7 @@ def train(
 
 
 def _learn_online(
-    source: Source, workers: int, passes: Passes, predictions: str | None
+    source: TrainingInput, workers: int, passes: Passes, predictions: str | None
 ) -> tuple[ModelState, dict[str, Any]]:
     from streamgrad.files.output import replacing
     from streamgrad.reports.status import status_of
@@ -111,7 +94,7 @@ def _learn_online(
     return model, status_of(model, {})
 
 
-def _solve(source: Source, solver: Solver) -> tuple[ModelState, dict[str, Any]]:
+def _solve(source: TrainingInput, solver: Solver) -> tuple[ModelState, dict[str, Any]]:
     from streamgrad.features.spec import Spec
     from streamgrad.training.batch.problem import open_problem
     from streamgrad.training.batch.scaling import pieces_of
@@ -135,131 +118,3 @@ def _solution_text(status: dict[str, Any]) -> str:
     rows += [("features", number(status["features"]))]
     rows += [(f"{status['loss_name']}, these rows", number(status["loss"]))]
     return f"{table(rows)}\n{status['advice']}"
-
-
-@click.command()
-@model_argument
-@data_argument
-@config_option(required=False)
-@file_options
-def predict(
-    model_path: str, data: tuple[str, ...], config_path: Path | None, file_flags: dict[str, Any]
-) -> None:
-    """Print a prediction for each row of DATA."""
-    from streamgrad.api import load
-    from streamgrad.files.file_stream import Data
-    from streamgrad.serving.stream_scorer import FileScorer
-
-    scorer = FileScorer(load(model_path))
-    for _, predictions in scorer.predictions(Data(data, _files(config_path, file_flags))):
-        sys.stdout.buffer.write(number_lines(predictions))
-    sys.stdout.buffer.flush()
-    if scorer.bad_rows:
-        raise DataError(f"{scorer.bad_rows:,} row(s) could not be read; their lines say nan")
-
-
-@click.command()
-@model_argument
-@data_argument
-@config_option(required=False)
-@picture_options
-@json_option
-@file_options
-def evaluate(
-    model_path: str,
-    data: tuple[str, ...],
-    config_path: Path | None,
-    pictures: Pictures,
-    as_json: bool,
-    file_flags: dict[str, Any],
-) -> None:
-    """Measure a model on DATA, beside always predicting the mean."""
-    from streamgrad.api import load
-    from streamgrad.files.file_stream import Data
-    from streamgrad.reports import evaluation
-    from streamgrad.reports.charts import evaluation_charts
-    from streamgrad.serving.stream_scorer import FileScorer
-
-    refuse_to_overwrite((model_path, *data), *pictures)
-    model = load(model_path)
-    scorer = FileScorer(model)
-    with progress("Scoring") as advance:
-        outcomes = scorer.outcomes(Data(data, _files(config_path, file_flags), advance))
-    report = evaluation.evaluate(model.loss, *outcomes) | {"rejected": scorer.bad_rows}
-    show(report, as_json, evaluation_text)
-    pictures.write(
-        "Evaluation", evaluation_text(report), lambda: evaluation_charts(model.loss, outcomes)
-    )
-
-
-def evaluation_text(report: dict[str, Any]) -> str:
-    rows = [[f"{report['rows']:,} rows", "model", "constant"]]
-    rows += [
-        [name, number(report[name]), number(value)] for name, value in report["baseline"].items()
-    ]
-    rejected = f"\n{report['rejected']:,} row(s) were rejected." if report.get("rejected") else ""
-    return table(rows) + rejected
-
-
-@click.command()
-@model_argument
-@click.argument("data", nargs=-1)
-@click.option("--top", type=click.IntRange(1), default=20, help="How many hashed weights to list.")
-@click.option("--row", type=click.IntRange(1), help="Explain the prediction for this row of DATA.")
-@config_option(required=False)
-@json_option
-@file_options
-def inspect(
-    model_path: str,
-    data: tuple[str, ...],
-    top: int,
-    row: int | None,
-    config_path: Path | None,
-    as_json: bool,
-    file_flags: dict[str, Any],
-) -> None:
-    """Show a model's strongest weights: those that it names itself, or those in DATA."""
-    from streamgrad.api import load
-    from streamgrad.features.naming import name_strongest
-    from streamgrad.files.file_stream import Data
-    from streamgrad.reports.inspection import describe_model, explain_row
-
-    if row and not data:
-        raise click.UsageError("--row needs DATA.")
-    model = load(model_path)
-    pieces = Data(data, _files(config_path, file_flags)).cells(model.state.spec, labelled=False)
-    if row:
-        show(explain_row(model, pieces, row), as_json, _explanation_text)
-        return
-    if data:
-        samples = (piece.cells for piece in pieces)
-        model.state.names = name_strongest(model.state, model.featurizer, samples, top)
-    show(describe_model(model.state, top), as_json, _description_text)
-
-
-def _explanation_text(report: dict[str, Any]) -> str:
-    shares = [(name, number(share)) for name, share in report["shares"].items()]
-    return table([("prediction", number(report["prediction"])), ("", ""), *shares])
-
-
-def _description_text(report: dict[str, Any]) -> str:
-    unit = "log-odds" if report["loss"] == "logistic" else "units"
-    weights = {"intercept": report["intercept"]} | report["weights"]
-    used = report["table"]
-    parts = [
-        table(
-            [[f"{report['learned']:,} events learned; weights are in {unit} of {report['label']}."]]
-        ),
-        f"{used['used']:,} of {used['size']:,} weights are in use ({used['fill']:.2%}).\n",
-        table([(name, number(weight)) for name, weight in weights.items()]),
-    ]
-    if report["curves"]:
-        curves = [
-            [name, *(f"{effect:+.3g} at {number(value)}" for value, effect in points)]
-            for name, points in report["curves"].items()
-        ]
-        parts += ["\nNumeric fields, against their centre:", table(curves)]
-    return "\n".join(parts)
-
-
-COMMANDS = (train, predict, evaluate, inspect)

@@ -8,9 +8,9 @@ from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
-from streamgrad.cli.commands.serve import read_token
-from streamgrad.cli.commands.simulate import DELAY_S, score_text
-from streamgrad.cli.demos.pipeline import Stage, View, open_stage
+from streamgrad.cli.demos.pipeline import Demo, View, open_demo
+from streamgrad.cli.display.results import score_text
+from streamgrad.cli.options.common import USER_DELAY_S, read_token
 from streamgrad.kafka.broker import HOST, free_port
 from streamgrad.producers.simulators import SIMULATORS
 from streamgrad.producers.simulators.players import Players, ServerClient, score_report
@@ -26,13 +26,13 @@ def run_loop_demo(name: str, visits: int, rate: float, seed: int) -> None:
     shift_at = visits // 2 if name == "shipping" else None
     simulator = make_simulator(seed, shift_at)
     with (
-        open_stage(lambda address: make_config(name, address, True)) as stage,
-        _server(stage.config_path) as server,
+        open_demo(lambda address: make_config(name, address, True)) as demo,
+        _server(demo.config_path) as server,
     ):
         log.info("Starting a server, the join, a worker, a reducer and the users")
-        players = Players(simulator, server, DELAY_S, seed)
-        feed = partial(_play, stage, players, visits, rate)
-        stage.run(1, feed, lambda _: _view(stage, simulator, players))
+        players = Players(simulator, server, USER_DELAY_S, seed)
+        feed = partial(_play, demo, players, visits, rate)
+        demo.run(1, feed, lambda _: _view(demo, simulator, players))
     print(f"\n{score_text(simulator, score_report(players, shift_at))}")
 
 
@@ -48,21 +48,21 @@ def _server(config_path: Path) -> Iterator[ServerClient]:
             process.terminate()
 
 
-def _play(stage: Stage, players: Players, visits: int, rate: float) -> None:
+def _play(demo: Demo, players: Players, visits: int, rate: float) -> None:
     # Hold back until the services are up, or the users could be done before anything is learned.
     for stop in (min(_VISITS_BEFORE_LEARNING, visits), visits):
-        for _ in players.play(stop - players.visits, rate, lambda: stage.is_over):
+        for _ in players.play(stop - players.visits, rate, lambda: demo.is_over):
             pass
         players.finish()
-        stage.await_learned(1)
+        demo.await_learned(1)
 
 
-def _view(stage: Stage, simulator: Simulator, players: Players) -> View | None:
+def _view(demo: Demo, simulator: Simulator, players: Players) -> View | None:
     if not (blocks := list(players.blocks)):
         return None
     last, thousands = blocks[-1], [block["visits"] / 1000 for block in blocks]
     share = f"{last['gain'] / last['oracle']:.1%} of the oracle's {simulator.measure}"
-    summary = f"{last['visits']:,} visits, {stage.learned:,} examples learned; {share}"
+    summary = f"{last['visits']:,} visits, {demo.learned:,} examples learned; {share}"
     curves = {
         f"{name}, % of oracle": (thousands, [100 * b[key] / b["oracle"] for b in blocks])
         for key, name in (("gain", "streamgrad"), ("baseline", simulator.baseline))

@@ -34,7 +34,7 @@ class View(NamedTuple):
     remark: str = ""  # follows the summary, but only above the curves
 
 
-class Stage:
+class Demo:
     """The feeding thread watches `learned`, and ends once `is_over`."""
 
     def __init__(self, config_path: Path, signalled: Callable[[], bool]) -> None:
@@ -88,7 +88,7 @@ class Stage:
 
 
 @contextmanager
-def open_stage(config_for: Callable[[str], str]) -> Iterator[Stage]:
+def open_demo(config_for: Callable[[str], str]) -> Iterator[Demo]:
     """Start a broker, and write the config that `config_for` gives for its address."""
     signalled = StopSignal()
     log.info("Starting Apache Kafka %s", KAFKA_VERSION)
@@ -98,4 +98,4 @@ def open_stage(config_for: Callable[[str], str]) -> Iterator[Stage]:
     ):
         config_path = Path(folder) / "demo.toml"
         config_path.write_text(config_for(broker.address))
-        yield Stage(config_path, signalled)
+        yield Demo(config_path, signalled)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from streamgrad.api import Model
-from streamgrad.cli.demos.pipeline import Stage, View, open_stage
+from streamgrad.cli.demos.pipeline import Demo, View, open_demo
 from streamgrad.cli.display.output import number, table
 from streamgrad.cli.display.plots import cost_curves
 from streamgrad.model.state import ModelState
@@ -30,23 +30,23 @@ WORKERS = 2
 def run_demo(events: int, rate: float, seed: int) -> None:
     shift_at = events // 2
     service = Shipping(seed, shift_at)
-    with open_stage(lambda address: shipping_config("shipping", address)) as stage:
+    with open_demo(lambda address: shipping_config("shipping", address)) as demo:
         log.info("Starting a reducer, %d workers and the shipping simulator", WORKERS)
-        publisher = Publisher(stage.config, stage.cluster, partitions=4, rate=rate)
-        feed = partial(_publish, stage, publisher, service, events)
-        model = stage.run(WORKERS, feed, partial(_view, shift_at))
-    if model and not stage.signalled():
+        publisher = Publisher(demo.config, demo.cluster, partitions=4, rate=rate)
+        feed = partial(_publish, demo, publisher, service, events)
+        model = demo.run(WORKERS, feed, partial(_view, shift_at))
+    if model and not demo.signalled():
         print("\nChance of acceptance by price, after the shift:")
         print(_acceptance(Model(model), service))
 
 
-def _publish(stage: Stage, publisher: Publisher, service: Shipping, events: int) -> None:
-    for _ in publish_tables(stage.config, publisher, service.events(events), lambda: stage.is_over):
+def _publish(demo: Demo, publisher: Publisher, service: Shipping, events: int) -> None:
+    for _ in publish_tables(demo.config, publisher, service.events(events), lambda: demo.is_over):
         # Hold back until the workers are up, so that the curve grows as it is watched.
-        if publisher.published >= 4 * WARM_UP_EVENTS and not stage.learned:
-            stage.await_learned(1)
+        if publisher.published >= 4 * WARM_UP_EVENTS and not demo.learned:
+            demo.await_learned(1)
             publisher.restart_pacing()
-    stage.await_learned(events)
+    demo.await_learned(events)
 
 
 def _view(shift_at: int, model: ModelState | None) -> View | None:

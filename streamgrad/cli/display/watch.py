@@ -10,8 +10,9 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from streamgrad.cli.display.output import held_text, number, show, table
+from streamgrad.cli.display.output import number, show, table
 from streamgrad.cli.display.plots import cost_curves, draw_curves
+from streamgrad.cli.display.status import held_text
 from streamgrad.consumers.reader import PipelineReader
 from streamgrad.errors import Unavailable
 from streamgrad.model.state import ModelState

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import glob
+import os
 import re
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
@@ -12,10 +13,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from streamgrad.errors import ConfigError
+
 if TYPE_CHECKING:
     from streamgrad.config import Config, Files
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+Callback = Callable[..., None]
 
 PORT = click.IntRange(1, 65535)
 DEFAULT_BOOTSTRAP = "127.0.0.1:9092"
@@ -123,3 +127,28 @@ def refuse_to_overwrite(inputs: Iterable[str], *outputs: str | None) -> None:
             raise click.UsageError(f"{output} is also {uses[path]}; write to another file.")
         if Path(output).is_file() or not Path(output).exists():  # a device can take several
             uses[path] = "another output"
+
+
+def files_of(config_path: Path | None, file_flags: dict[str, Any]) -> Files:
+    return files_table(read_config(config_path) if config_path else None, file_flags)
+
+
+partitions_option = click.option(
+    "--partitions", type=click.IntRange(1, 10_000), help="Of the topic, if it is new.  [default: 8]"
+)
+rate_option = click.option(
+    "--rate", type=click.FloatRange(0, min_open=True), help="Events a second.  [default: flat out]"
+)
+
+TOKEN_VARIABLE = "STREAMGRAD_TOKEN"
+
+
+def read_token() -> str | None:
+    """From the environment, since other users can read a command line."""
+    token = os.environ.get(TOKEN_VARIABLE)
+    if token is not None and not (token and all("!" <= letter <= "~" for letter in token)):
+        raise ConfigError(f"{TOKEN_VARIABLE} is empty or has spaces or non-ASCII; fix or unset it")
+    return token
+
+
+USER_DELAY_S = 0.15

@@ -1,10 +1,8 @@
-"""What the commands that fit models share: their data, their solver and their pictures."""
+"""What a command fits a model to: files or a topic, and a config."""
 
 from __future__ import annotations
 
 import functools
-import importlib.util
-from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,6 +11,7 @@ import click
 
 from streamgrad.cli.display.output import table
 from streamgrad.cli.options.common import (
+    Callback,
     config_option,
     file_options,
     files_table,
@@ -21,16 +20,11 @@ from streamgrad.cli.options.common import (
     range_options,
     read_config,
 )
-from streamgrad.errors import ConfigError
 
 if TYPE_CHECKING:
     from streamgrad.config import Config, Files
     from streamgrad.files.file_stream import Data, OnProgress
     from streamgrad.kafka.topic_stream import Bounds
-    from streamgrad.reports.charts import Chart
-
-Command = Callable[..., None]
-PLOT_FORMATS = (".png", ".svg", ".pdf")
 
 
 def _inferred_config(
@@ -49,7 +43,7 @@ def _inferred_config(
     return Config(files=files, label=found.label, features=found.features, model=found.model)
 
 
-class Source(NamedTuple):
+class TrainingInput(NamedTuple):
     """Files, or with `bounds` a range of the config's topic."""
 
     config: Config
@@ -71,7 +65,7 @@ class Source(NamedTuple):
         return Data(self.paths, self.config.files, on_progress)
 
 
-def training_data(command: Command) -> Command:
+def training_data(command: Callback) -> Callback:
     """The command gets a `source`."""
 
     @click.argument("data", nargs=-1)
@@ -111,82 +105,6 @@ def training_data(command: Command) -> Command:
         else:
             config = read_config(config_path)
             config = replace(config, files=files_table(config, file_flags))
-        command(source=Source(config, config_path, data, bounds), **values)
+        command(source=TrainingInput(config, config_path, data, bounds), **values)
 
     return with_source
-
-
-def solver_options(command: Command) -> Command:
-    """The command gets a `solver`."""
-
-    @click.option(
-        "--solver",
-        type=click.Choice(["sgd", "gd", "lbfgs", "exact"]),
-        default="sgd",
-        help="Online, as the pipeline learns; or a batch fit.",
-    )
-    @click.option(
-        "--workers",
-        type=click.IntRange(1, 1024),
-        help="Merge as many workers would [default: 1]; of a batch fit, shards [default: cores].",
-    )
-    @click.option("--scheduler", metavar="ADDRESS", help="Sum on this Dask cluster.")
-    @click.option("--intercept/--no-intercept", default=True, help="Of a batch fit.")
-    @click.option(
-        "--tolerance",
-        type=click.FloatRange(1e-30, 0.1),
-        default=1e-10,
-        help="gd and lbfgs stop when a step would gain less than this share of the cost.",
-    )
-    @click.option(
-        "--iterations", type=click.IntRange(1), default=1000, help="The most for gd and lbfgs."
-    )
-    @functools.wraps(command)
-    def with_solver(solver: str, **values: Any) -> None:
-        from streamgrad.training.solver import Solver
-
-        chosen = Solver(solver, *(values.pop(name) for name in Solver._fields[1:]))
-        if solver == "sgd" and (chosen.scheduler or not chosen.intercept):
-            raise click.UsageError(
-                "--scheduler and --no-intercept need --solver gd, lbfgs or exact."
-            )
-        command(solver=chosen, **values)
-
-    return with_solver
-
-
-class Pictures(NamedTuple):
-    plot: str | None
-    report: str | None
-
-    def write(self, title: str, summary: str, charts: Callable[[], Sequence[Chart]]) -> None:
-        if self.plot or self.report:
-            from streamgrad.reports.drawing import write_plot, write_report
-
-            if self.plot:
-                write_plot(self.plot, charts())
-            if self.report:
-                write_report(self.report, title, summary, charts())
-
-
-def picture_options(command: Command) -> Command:
-    """The command gets `pictures`. They are checked now, rather than after a long fit."""
-
-    @click.option("--plot", metavar="FILE", help="Draw the result: .png, .svg or .pdf.")
-    @click.option("--report", metavar="FILE", help="Write it as one self-contained HTML page.")
-    @functools.wraps(command)
-    def with_pictures(plot: str | None, report: str | None, **values: Any) -> None:
-        if plot and Path(plot).suffix.lower() not in PLOT_FORMATS:
-            raise click.UsageError(
-                f"--plot writes {', '.join(PLOT_FORMATS)}; --report writes HTML."
-            )
-        if (plot or report) and not importlib.util.find_spec("matplotlib"):
-            raise ConfigError(
-                "--plot and --report need matplotlib: pip install 'streamgrad[plots]'"
-            )
-        for path in filter(None, (plot, report)):
-            if not Path(path).parent.is_dir():
-                raise click.UsageError(f"Cannot write {path}: there is no such folder.")
-        command(pictures=Pictures(plot, report), **values)
-
-    return with_pictures

@@ -5,19 +5,9 @@ from typing import Any
 import numpy as np
 
 from streamgrad.codecs.avro import plan as ops
+from streamgrad.codecs.payloads import OUT_OF_ROOM, Headers, decode_payloads
 from streamgrad.events import reasons
-from streamgrad.events.cells import (
-    FLOAT,
-    INTEGER,
-    OUT_OF_ROOM,
-    TEXT,
-    TIME,
-    Cells,
-    Headers,
-    Payloads,
-    decode_payloads,
-    put_cell,
-)
+from streamgrad.events.cells import FLOAT, INTEGER, TEXT, TIME, Cells, Payloads, put_cell
 from streamgrad.events.paths import FieldTree
 from streamgrad.events.text import HIGH_BITS, hash_bytes, is_utf8
 from streamgrad.events.values.binary import (

@@ -13,6 +13,7 @@ from streamgrad.codecs.avro.decoder import AvroDecoder, FramedAvro
 from streamgrad.codecs.avro.plan import Plan
 from streamgrad.codecs.avro.schemas import column_name, parse_schema
 from streamgrad.codecs.json.connect import unwrap
+from streamgrad.codecs.payloads import Headers
 from streamgrad.codecs.wire import (
     BARE,
     ID_FRAME_BYTES,
@@ -27,7 +28,7 @@ from streamgrad.codecs.wire import (
 )
 from streamgrad.errors import ConfigError
 from streamgrad.events import reasons
-from streamgrad.events.cells import Cells, Headers, Payloads
+from streamgrad.events.cells import Cells, Payloads
 from streamgrad.events.paths import FieldTree
 
 # Gives None for an unknown frame, and may raise UnusableSchema.

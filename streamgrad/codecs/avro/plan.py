@@ -186,7 +186,7 @@ class Plan:
 
     def _record(self, schema: dict[str, Any], place: Place) -> None:
         endless = place.path is None and schema["name"] in self._open_records
-        if endless or not place.wanted:
+        if endless or not place.is_read:
             self._calls.append((self._add(CALL), schema["name"]))
             return
         self._open_records.append(schema["name"])

@@ -6,13 +6,13 @@ import numpy as np
 
 from streamgrad.codecs.avro.decoder import put_long
 from streamgrad.codecs.avro.schemas import column_name
-from streamgrad.codecs.decoding import table_cells
 from streamgrad.events.cells import FLOAT, INTEGER, MISSING, NUMERAL, TEXT, TIME, Cells
 from streamgrad.events.paths import FieldTree
 from streamgrad.events.values.quantities import read_quantity
 from streamgrad.events.values.readings import Readings, usual_readings
 from streamgrad.files.batches import Table
 from streamgrad.files.csv.text_table import TextTable
+from streamgrad.files.decoding import table_cells
 from streamgrad.jit import (
     Array,
     bits_of_float,

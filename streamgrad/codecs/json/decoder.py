@@ -13,19 +13,10 @@ from streamgrad.codecs.json.wrappers import (
     kind_of_wrapper,
     read_scaled_decimal,
 )
+from streamgrad.codecs.payloads import OUT_OF_ROOM, Headers, decode_payloads
 from streamgrad.codecs.wire import ID_FRAME_BYTES, SINGLE_OBJECT
 from streamgrad.events import reasons
-from streamgrad.events.cells import (
-    INTEGER,
-    NUMERAL,
-    OUT_OF_ROOM,
-    TEXT,
-    Cells,
-    Headers,
-    Payloads,
-    decode_payloads,
-    put_cell,
-)
+from streamgrad.events.cells import INTEGER, NUMERAL, TEXT, Cells, Payloads, put_cell
 from streamgrad.events.paths import NO_FIELD, FieldTree, wrap64
 from streamgrad.events.text import (
     EVERY_BYTE,

@@ -13,7 +13,7 @@ from streamgrad.jit import Array, inlined, kernel
 _ID, _NEXT_OFFSET = range(2)  # the offset plus one, so that a table of zeros is empty
 
 
-class Repeats:
+class Duplicates:
     """Offsets are cut into stretches of one window, which take turns in two hash tables.
 
     An entry from an older stretch counts as free, so nothing is ever cleared or moved.

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamgrad.codecs.json.decoder import JsonDecoder
+from streamgrad.codecs.json.encoder import encode_json
 from streamgrad.codecs.json.names import explain_names, misspelt_field
 from streamgrad.errors import DataError
 from streamgrad.events.cells import (
@@ -19,7 +20,6 @@ from streamgrad.events.cells import (
     TEXT,
     TIME,
     Cells,
-    encode_json,
     put_cell,
 )
 from streamgrad.events.paths import NO_FIELD, FieldTree, Place, flat_name
@@ -123,9 +123,9 @@ def _leaves(
 ) -> Iterator[tuple[Place, pa.Array]]:
     for name, column in zip(names, columns, strict=True):
         place = tree.step(parent, name)
-        if place.wanted and pa.types.is_struct(column.type):
+        if place.is_read and pa.types.is_struct(column.type):
             yield from _leaves(column.type.names, column.flatten(), tree, place)
-        elif place.field != NO_FIELD or (place.wanted and pa.types.is_nested(column.type)):
+        elif place.field != NO_FIELD or (place.is_read and pa.types.is_nested(column.type)):
             yield place, column
 
 

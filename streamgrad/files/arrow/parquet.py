@@ -7,20 +7,22 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamgrad.errors import DataError
-from streamgrad.events.request import Wanted
+from streamgrad.events.request import FieldRequest
 from streamgrad.files.arrow.columns import paths_of_type
 from streamgrad.files.arrow.parquet_sizes import in_bounded_parts, plan_batches
-from streamgrad.files.opening import Stream, seekable
+from streamgrad.files.opening import ByteStream, seekable
 
 
-def read_parquet(stream: Stream, wanted: Wanted) -> Iterator[tuple[pa.RecordBatch, float]]:
+def read_parquet(
+    stream: ByteStream, request: FieldRequest
+) -> Iterator[tuple[pa.RecordBatch, float]]:
     """Give each batch with the share of the file's rows read so far."""
     rows_read = 0
     with ExitStack() as stack:
         try:
             file = stack.enter_context(seekable(stream))  # the index is at the end
             indexed = pq.ParquetFile(file)
-            names = _choose_columns(stream.name, indexed.schema_arrow, wanted)
+            names = _choose_columns(stream.name, indexed.schema_arrow, request)
             rows, coded = plan_batches(stream.name, indexed.metadata, list(names))
             parquet = pq.ParquetFile(
                 file,
@@ -46,15 +48,15 @@ def read_parquet(stream: Stream, wanted: Wanted) -> Iterator[tuple[pa.RecordBatc
             raise DataError(f"{place}: the Parquet file is cut or corrupt: {cause}") from None
 
 
-def _choose_columns(file: str, schema: pa.Schema, wanted: Wanted) -> dict[str, str]:
+def _choose_columns(file: str, schema: pa.Schema, request: FieldRequest) -> dict[str, str]:
     """Map each column to read to its name in the config's spelling."""
     nested = {field.name for field in schema if pa.types.is_nested(field.type)}
-    chosen = wanted.choose(file, schema.names, nested)
+    chosen = request.choose(file, schema.names, nested)
     paths = dict(
         pair for at, name in chosen.items() for pair in paths_of_type(name, schema[at].type)
     )
     maps = tuple(f"{path}." for path, kind in paths.items() if pa.types.is_map(kind))
-    for field in wanted.fields or ():
+    for field in request.fields or ():
         if field not in paths and not field.startswith(maps):
-            wanted.report_missing(file, field, list(paths))
+            request.report_missing(file, field, list(paths))
     return {schema[at].name: name for at, name in chosen.items()}

@@ -62,14 +62,14 @@ def find_dialect(
         raise ConfigError(f"files.delimiter cannot be {delimiters!r}; use an ASCII separator")
 
     tables = {mark: list(islice(_rows(head, start, mark), ROWS_EXAMINED)) for mark in delimiters}
-    wanted = {fold(name): number for number, names in enumerate(fields) for name in names}
-    if len(delimiters) > 1 and (only := _only_column(head, start, wanted, options.names)):
+    known = {fold(name): number for number, names in enumerate(fields) for name in names}
+    if len(delimiters) > 1 and (only := _only_column(head, start, known, options.names)):
         return only
 
     def fit(mark: str) -> tuple[int, int]:
         rows = tables[mark]
         width = len(options.names) or _usual_width(rows)
-        named = max((_named(row, wanted) for row in rows[:MAX_ROWS_ABOVE_HEADER]), default=0)
+        named = max((_named(row, known) for row in rows[:MAX_ROWS_ABOVE_HEADER]), default=0)
         return named, sum(len(row.cells) == width > 1 or _fits(row, width) > 1 for row in rows)
 
     delimiter = max(delimiters, key=fit)
@@ -79,7 +79,7 @@ def find_dialect(
     if options.names:
         columns, data_start = list(options.names), _first_data(rows, options.names)
     else:
-        header = _header(name, rows, wanted)
+        header = _header(name, rows, known)
         columns, data_start = list(header.cells), header.end
 
     # Some programs end every row with a delimiter, but not the header; others do the reverse.
@@ -93,22 +93,22 @@ def find_dialect(
 
 
 def _only_column(
-    head: bytes, start: int, wanted: Mapping[str, int], names: Sequence[str]
+    head: bytes, start: int, known: Mapping[str, int], names: Sequence[str]
 ) -> Dialect | None:
     """A row that is just the one field's name is the header, whatever marks the values hold."""
     rows = list(islice(_rows(head, start, _NO_DELIMITER), MAX_ROWS_ABOVE_HEADER))
     if len(names) == 1 and rows:
         return Dialect(_NO_DELIMITER, names, _first_data(rows, names))
-    if len(set(wanted.values())) == 1 and not names:
+    if len(set(known.values())) == 1 and not names:
         for at, row in enumerate(rows):
-            if _named(row, wanted):
+            if _named(row, known):
                 # It may be a title, above a header that has the name too.
                 cells = (
                     cell
                     for below in rows[at + 1 :]
                     for cell in re.split(f"[{DELIMITERS}]", below.cells[0])
                 )
-                is_title = any(fold(cell.strip('" ')) in wanted for cell in islice(cells, 100))
+                is_title = any(fold(cell.strip('" ')) in known for cell in islice(cells, 100))
                 return None if is_title else Dialect(_NO_DELIMITER, row.cells, row.end)
     return None
 
@@ -141,8 +141,8 @@ def _fits(row: _Row, width: int) -> int:
     return width if len(row.cells) >= width and not any(row.cells[width:]) else 0
 
 
-def _named(row: _Row, wanted: Mapping[str, int]) -> int:
-    return len({wanted[name] for name in map(fold, row.cells) if name in wanted})
+def _named(row: _Row, known: Mapping[str, int]) -> int:
+    return len({known[name] for name in map(fold, row.cells) if name in known})
 
 
 def _first_data(rows: Sequence[_Row], names: Sequence[str]) -> int:
@@ -155,14 +155,14 @@ def _first_data(rows: Sequence[_Row], names: Sequence[str]) -> int:
     return rows[0].start
 
 
-def _header(name: str, rows: Sequence[_Row], wanted: Mapping[str, int]) -> _Row:
+def _header(name: str, rows: Sequence[_Row], known: Mapping[str, int]) -> _Row:
     width = _usual_width(rows)
     top = rows[:MAX_ROWS_ABOVE_HEADER]
-    best_named = max(top, key=lambda row: _named(row, wanted))
+    best_named = max(top, key=lambda row: _named(row, known))
     # One name alone, such as "y", may also be a value.
-    is_sure = _named(best_named, wanted) > 1 or sum(_named(row, wanted) for row in rows) == 1
+    is_sure = _named(best_named, known) > 1 or sum(_named(row, known) for row in rows) == 1
     if (
-        _named(best_named, wanted) > len(set(wanted.values())) / 2
+        _named(best_named, known) > len(set(known.values())) / 2
         and is_sure
         and len(best_named.cells) * 2 > width
     ):

@@ -6,32 +6,34 @@ import numpy as np
 
 from streamgrad.config import Files
 from streamgrad.errors import DataError
-from streamgrad.events.request import Wanted
+from streamgrad.events.request import FieldRequest
 from streamgrad.files.csv.dialect import Dialect, find_dialect
 from streamgrad.files.csv.spellings import Respeller
 from streamgrad.files.csv.splitting import RAGGED, WHOLE, Split, split_rows
 from streamgrad.files.csv.text_table import TextTable
-from streamgrad.files.opening import CHUNK_BYTES, MAX_ROW_BYTES, Stream, check_utf8
+from streamgrad.files.opening import CHUNK_BYTES, MAX_ROW_BYTES, ByteStream, check_utf8
 
 
-def read_delimited(stream: Stream, options: Files, wanted: Wanted) -> Iterator[TextTable]:
-    dialect = find_dialect(stream.name, stream.peek(CHUNK_BYTES), options, wanted.header_names)
+def read_delimited(
+    stream: ByteStream, options: Files, request: FieldRequest
+) -> Iterator[TextTable]:
+    dialect = find_dialect(stream.name, stream.peek(CHUNK_BYTES), options, request.header_names)
     preamble = stream.read(dialect.data_start)
     check_utf8(preamble, stream.name, 0)
-    positions = {name: at for at, name in wanted.choose(stream.name, dialect.columns).items()}
-    respelled = {name: at for name, at in positions.items() if name not in wanted.verbatim}
+    positions = {name: at for at, name in request.choose(stream.name, dialect.columns).items()}
+    respelled = {name: at for name, at in positions.items() if name not in request.verbatim}
     respeller = None
     rows_before = 0
     for split in _splits(stream, dialect, _count_lines(preamble)):
         if len(table := TextTable(split.data, split.spans, positions)):
             respeller = respeller or Respeller(
-                stream.name, options, dialect.delimiter, table, wanted
+                stream.name, options, dialect.delimiter, table, request
             )
             yield respeller.respell(table, respelled, rows_before)
             rows_before += len(table)
 
 
-def _splits(stream: Stream, dialect: Dialect, lines_before: int) -> Iterator[Split]:
+def _splits(stream: ByteStream, dialect: Dialect, lines_before: int) -> Iterator[Split]:
     pending = b""
 
     def place(text: bytes, offset: int) -> str:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamgrad.config import Files
-from streamgrad.events.request import Wanted
+from streamgrad.events.request import FieldRequest
 from streamgrad.events.values.times import DAY_FIRST, MONTH_FIRST, NO_TIME
 from streamgrad.events.values.vocabulary import NO_NUMBER_WORDS
 from streamgrad.files.csv.text_table import TextTable
@@ -56,12 +56,12 @@ class Respeller:
     """Holds what one file has shown so far about how each column is spelled."""
 
     def __init__(
-        self, file: str, options: Files, delimiter: str, first: TextTable, wanted: Wanted
+        self, file: str, options: Files, delimiter: str, first: TextTable, request: FieldRequest
     ) -> None:
         self._usual_orders = {
-            at: wanted.date_orders.get(name) for name, at in first.positions.items()
+            at: request.date_orders.get(name) for name, at in first.positions.items()
         }
-        self._keeps_dates = wanted.keeps_dates
+        self._keeps_dates = request.keeps_dates
         self._file = file
         self._options = options
         self._kinds: dict[int, Numbers | DateColumn | None] = {}

@@ -12,7 +12,7 @@ from streamgrad.events.paths import NO_FIELD, FieldTree
 from streamgrad.jit import Array, copy_bytes, kernel, unsigned
 
 _NOT_IN_UTF8 = 0xFF
-_WANTED = np.dtype([(name, "i8") for name in ("position", "field", "key")])
+_PICKED = np.dtype([(name, "i8") for name in ("position", "field", "key")])
 
 
 @dataclass(frozen=True)
@@ -73,22 +73,22 @@ class TextTable:
 
     def cells(self, tree: FieldTree, keeps_empty: bool) -> Iterator[Cells]:
         """A slice at a time."""
-        wanted = _wanted(tuple(self.positions.items()), tree)
-        rows_a_slice = CELLS_A_SLICE // max(len(wanted), 1) + 1
+        picked = _picked_columns(tuple(self.positions.items()), tree)
+        rows_a_slice = CELLS_A_SLICE // max(len(picked), 1) + 1
         for start in range(0, len(self), rows_a_slice):
             spans = self.spans[start : start + rows_a_slice]
-            cells = np.empty(len(spans) * len(wanted), CELL)
+            cells = np.empty(len(spans) * len(picked), CELL)
             _pick(
-                spans, wanted, not keeps_empty, cells, bounds := np.empty(len(spans) + 1, np.int64)
+                spans, picked, not keeps_empty, cells, bounds := np.empty(len(spans) + 1, np.int64)
             )
             yield Cells(self.data, cells, bounds, np.zeros(len(spans), np.uint8))
 
 
 @lru_cache(maxsize=4)
-def _wanted(positions: tuple[tuple[str, int], ...], tree: FieldTree) -> Array:
+def _picked_columns(positions: tuple[tuple[str, int], ...], tree: FieldTree) -> Array:
     root = tree.root(name for name, _ in positions)
     places = ((at, tree.step(root, name)) for name, at in positions)
-    return np.array([(at, p.field, p.key) for at, p in places if p.field != NO_FIELD], _WANTED)
+    return np.array([(at, p.field, p.key) for at, p in places if p.field != NO_FIELD], _PICKED)
 
 
 @kernel
@@ -102,12 +102,12 @@ def _join(data: Array, spans: Array, position: int, is_parted: bool, joined: Arr
 
 
 @kernel
-def _pick(spans: Array, wanted: Array, least_length: int, cells: Array, bounds: Array) -> None:
+def _pick(spans: Array, picked: Array, least_length: int, cells: Array, bounds: Array) -> None:
     count = bounds[0] = 0
     for row in range(len(spans)):
         of_row = spans[row]
-        for at in range(len(wanted)):
-            column = wanted[at]
+        for at in range(len(picked)):
+            column = picked[at]
             span = of_row[unsigned(column["position"])]
             start, length = span["start"], span["length"]
             put_cell(cells, unsigned(count), column["field"], column["key"], TEXT, start, length)

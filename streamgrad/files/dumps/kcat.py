@@ -6,10 +6,10 @@ from typing import Any
 
 from streamgrad.errors import DataError
 from streamgrad.files.dumps.messages import NO_TIMESTAMP, Messages
-from streamgrad.files.opening import CHUNK_BYTES, MAX_ROW_BYTES, Stream
+from streamgrad.files.opening import CHUNK_BYTES, MAX_ROW_BYTES, ByteStream
 
 
-def read_kcat(stream: Stream) -> Iterator[Messages]:
+def read_kcat(stream: ByteStream) -> Iterator[Messages]:
     """The messages in the dump's order, as if of one topic."""
     pending, lines_before = b"", 0
     while (fresh := stream.read(CHUNK_BYTES)) or pending:

@@ -4,14 +4,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from streamgrad.codecs.wire import JSON, Wire, with_frames
+from streamgrad.codecs.wire import JSON, Encoded, Wire, with_frames
 from streamgrad.errors import DataError
-from streamgrad.files.batches import Encoded
 from streamgrad.files.dumps.kcat import read_kcat
 from streamgrad.files.dumps.messages import Messages
 from streamgrad.files.dumps.recording import Recording
 from streamgrad.files.dumps.signatures import is_kcat_dump, is_recording
-from streamgrad.files.opening import Stream, seekable
+from streamgrad.files.opening import ByteStream, seekable
 
 
 class Dump(NamedTuple):
@@ -23,7 +22,7 @@ class Dump(NamedTuple):
 
 
 @contextmanager
-def open_dump(stream: Stream) -> Iterator[Dump]:
+def open_dump(stream: ByteStream) -> Iterator[Dump]:
     head = stream.peek(4096)
     if is_kcat_dump(head):
         yield Dump(read_kcat(stream))
@@ -38,7 +37,7 @@ def open_dump(stream: Stream) -> Iterator[Dump]:
         yield Dump(recording.messages(), recording.wire, recording.topics, recording.events)
 
 
-def read_dump(stream: Stream) -> Iterator[tuple[Encoded, float | None]]:
+def read_dump(stream: ByteStream) -> Iterator[tuple[Encoded, float | None]]:
     """The messages' values as events, with the share of them that has been read."""
     with open_dump(stream) as dump:
         wire, done = dump.wire or JSON, 0

@@ -16,7 +16,7 @@ import xxhash
 from streamgrad import schemas
 from streamgrad.codecs.avro.decoder import AvroDecoder, put_long
 from streamgrad.codecs.wire import Wire
-from streamgrad.config.label import Framing
+from streamgrad.config.source import Framing
 from streamgrad.errors import DataError
 from streamgrad.events.cells import Cells
 from streamgrad.events.paths import FieldTree

@@ -7,12 +7,12 @@ import numpy as np
 from streamgrad.jit import Array
 from streamgrad.learners.linear.rates import FLOOR
 
-FEWEST_TO_RACE = 8
+FEWEST_TO_CHOOSE_RATES = 8
 _STEP = 1.5  # in log rate
 _LEAST_GAIN = 0.002  # of the cost; less may well be noise
 
 
-def race_rates(groups: Array, cost_from: Callable[[Array], float]) -> Array:
+def choose_first_rates(groups: Array, cost_from: Callable[[Array], float]) -> Array:
     """Move each kind of feature's log rate, up or else down, for as long as the cost falls."""
     best = np.zeros(len(groups))
     least = cost_from(best)

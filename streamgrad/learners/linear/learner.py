@@ -6,8 +6,8 @@ from streamgrad.config import Learning
 from streamgrad.events.reasons import MAX_FEATURES
 from streamgrad.features.rows import Rows
 from streamgrad.jit import Array, inlined, kernel, prefetch
-from streamgrad.jit.simd import LANES
-from streamgrad.learners.linear.first_rates import FEWEST_TO_RACE, race_rates
+from streamgrad.jit.simd import VECTOR_FLOATS
+from streamgrad.learners.linear.first_rates import FEWEST_TO_CHOOSE_RATES, choose_first_rates
 from streamgrad.learners.linear.rates import AGE, LOG_RATE, TOTALS, by_group, group_table
 from streamgrad.learners.linear.sgd import (
     DEFERRED,
@@ -47,7 +47,10 @@ class Replica:
             np.zeros(len(groups), np.float32),
             np.empty(0, np.uint32),
             np.empty(0, np.float32),
-            *(np.zeros((MAX_FEATURES + LANES) * width, np.float32) for width in (4, 4, 2, 1)),
+            *(
+                np.zeros((MAX_FEATURES + VECTOR_FLOATS) * width, np.float32)
+                for width in (4, 4, 2, 1)
+            ),
         )
         self.follow(model, None)
 
@@ -85,8 +88,11 @@ class Replica:
             return total
 
         groups = self._learner.groups
-        races = self._method.tunes and sum(len(rows.status) for rows in sample) >= FEWEST_TO_RACE
-        cost_from(race_rates(groups, cost_from) if races else np.zeros(len(groups)))
+        races = (
+            self._method.tunes
+            and sum(len(rows.status) for rows in sample) >= FEWEST_TO_CHOOSE_RATES
+        )
+        cost_from(choose_first_rates(groups, cost_from) if races else np.zeros(len(groups)))
 
     def touches_over(self, weights: int) -> bool:
         """Whether so many weights have changed; never within a mini-batch, lest a sync cut it."""

@@ -10,7 +10,7 @@ from streamgrad.events.reasons import NOT_FINITE, OK
 from streamgrad.features.rows import SPARE_FEATURES, Rows
 from streamgrad.jit import Array, inlined, kernel, prefetch, unsigned
 from streamgrad.jit.simd import (
-    LANES,
+    VECTOR_FLOATS,
     add_four,
     copy_four,
     least,
@@ -155,7 +155,7 @@ def _set_row_rates(
     """Give each feature its rate, and say how far a gradient of 1 would move the weighted sum."""
     squared, reach = min(gradient * gradient, _MAX_STEP), load_first(rows.values, first, 0)
     updates = 0.0 if method.adaptive else learner.totals[AGE] // method.batch_size
-    for k in range(0, size, LANES):
+    for k in range(0, size, VECTOR_FLOATS):
         values = load_first(rows.values, first + k, size - k)
         squares = load_fours(learner.row_slots, k)[1]
         rates, emphases, limits, _ = load_fours(learner.row_groups, k)
@@ -187,7 +187,7 @@ def _set_changes(
     # `pull` is the share of the error that this row removes. A weight's own part of it counts as
     # gain, and so does a share of the rest that grows as the weight is seen more.
     pull = stiffness * reach
-    for k in range(0, size, LANES):
+    for k in range(0, size, VECTOR_FLOATS):
         values, (rates, squares) = (
             load_first(rows.values, first + k, size - k),
             load_pairs(learner.row_rates, k),

@@ -1,4 +1,4 @@
-"""Events as blocks of sparse rows, made on any number of threads, with a census of them."""
+"""Events as chunks of sparse rows, made on any number of threads, with a census of them."""
 
 import itertools
 import threading
@@ -13,22 +13,22 @@ from streamgrad.events.reasons import OK, REJECTS_SHOWN, SKIPPED, reason_name
 from streamgrad.events.spool import size_in_cells
 from streamgrad.features.featurize import Featurizer
 from streamgrad.features.layout import table_size
-from streamgrad.features.naming import NAMING_EVENTS
 from streamgrad.features.rows import Rows
 from streamgrad.features.scaling import CENTRE
 from streamgrad.features.spec import Spec
 from streamgrad.jit import Array, kernel, prefetch
 from streamgrad.learners.losses import Link
 from streamgrad.model.costs import Sums
+from streamgrad.reports.strongest import NAMING_EVENTS
 from streamgrad.training.batch.scaling import Piece, with_scaling
 
-CELLS_A_BLOCK = 400_000
-_MAX_BLOCK_FEATURES = 2_000_000
+CELLS_A_CHUNK = 400_000
+_MAX_CHUNK_FEATURES = 2_000_000
 _REACH = 1e100  # in spreads: a batch fit takes every value whose square it can sum
 _LOOK_AHEAD = 32
 
 
-class Block(NamedTuple):
+class RowChunk(NamedTuple):
     """Row i has the features `bounds[i]:bounds[i + 1]`. A regression's labels are scaled."""
 
     bounds: Array
@@ -38,7 +38,7 @@ class Block(NamedTuple):
     indices: Array
 
 
-BlockKey = tuple[int, int]  # sorts blocks into the order of their events
+ChunkKey = tuple[int, int]  # sorts chunks into the order of their events
 
 
 def batch_featurizer(spec: Spec) -> Featurizer:
@@ -87,8 +87,8 @@ class Census:
             self.first_rejects = sorted([*self.first_rejects, (order, message)])[:REJECTS_SHOWN]
 
 
-class BlockMaker:
-    """Reads the events once. Each call of `blocks` gives an iterator for one thread."""
+class ChunkMaker:
+    """Reads the events once. Each call of `chunks` gives an iterator for one thread."""
 
     def __init__(self, spec: Spec, pieces: Iterator[Piece], intercept: bool) -> None:
         self.spec = spec
@@ -102,7 +102,7 @@ class BlockMaker:
         self._runs = enumerate(self._in_runs(pieces))
         self._lock = threading.Lock()
 
-    def blocks(self) -> Iterator[tuple[BlockKey, Block]]:
+    def chunks(self) -> Iterator[tuple[ChunkKey, RowChunk]]:
         featurizer = batch_featurizer(self.spec)
         while True:
             with self._lock:
@@ -112,7 +112,7 @@ class BlockMaker:
             held: list[Rows] = []
             parts = itertools.count()
             for rows in self._rows(featurizer, number, run):
-                if sum(earlier.bounds[-1] for earlier in held) > _MAX_BLOCK_FEATURES:
+                if sum(earlier.bounds[-1] for earlier in held) > _MAX_CHUNK_FEATURES:
                     yield (number, next(parts)), self._joined(held)
                     held = []
                 held.append(rows)
@@ -127,7 +127,7 @@ class BlockMaker:
                 self.first_cells.append(piece.cells)
             run.append(piece)
             events, size = events + len(piece.cells.status), size + size_in_cells(piece.cells)
-            if size >= CELLS_A_BLOCK:
+            if size >= CELLS_A_CHUNK:
                 yield run
                 run, size = [], 0
         yield run
@@ -146,14 +146,14 @@ class BlockMaker:
                     yield rows
             passed += first
 
-    def _joined(self, parts: list[Rows]) -> Block:
+    def _joined(self, parts: list[Rows]) -> RowChunk:
         is_usable = np.concatenate([rows.status for rows in parts]) == OK
         sizes = np.concatenate([np.diff(rows.bounds) for rows in parts])[is_usable]
         link = Link.of(self.spec, self.scaling)
         labels = np.concatenate([rows.labels for rows in parts])[is_usable]
         with np.errstate(over="ignore"):  # the solvers refuse sums that are not finite
             labels = (labels - link.centre) / link.spread
-        block = Block(
+        chunk = RowChunk(
             bounds=np.concatenate([[0], np.cumsum(sizes)]),
             labels=labels,
             weights=np.concatenate([rows.weights for rows in parts])[is_usable],
@@ -161,8 +161,8 @@ class BlockMaker:
             indices=np.concatenate([rows.indices[: rows.bounds[-1]] for rows in parts]),
         )
         if not self._intercept:  # it is each row's first feature
-            block.values[block.bounds[:-1]] = 0
-        return block
+            chunk.values[chunk.bounds[:-1]] = 0
+        return chunk
 
 
 @kernel

@@ -9,7 +9,7 @@ from concurrent.futures import CancelledError
 from typing import Any
 
 from streamgrad.errors import ConfigError, StreamgradError
-from streamgrad.training.batch.chunks import Block
+from streamgrad.training.batch.chunks import RowChunk
 from streamgrad.training.batch.shards import StoredShards, Sum, Task
 
 log = logging.getLogger(__name__)
@@ -55,18 +55,18 @@ def _await_worker(client: Any) -> None:
 class _Parcel:
     """A shard that Dask moves as one value, and spills to disk by its size."""
 
-    def __init__(self, blocks: list[Block]) -> None:
-        self.blocks = blocks
+    def __init__(self, chunks: list[RowChunk]) -> None:
+        self.chunks = chunks
 
     def __sizeof__(self) -> int:
-        return sum(array.nbytes for block in self.blocks for array in block)
+        return sum(array.nbytes for chunk in self.chunks for array in chunk)
 
 
 def _run(task: Task[Sum], parcel: _Parcel) -> Sum:
     # An array may arrive read-only, and would then need a kernel of its own.
     return task(
-        Block(*(array if array.flags.writeable else array.copy() for array in block))
-        for block in parcel.blocks
+        RowChunk(*(array if array.flags.writeable else array.copy() for array in chunk))
+        for chunk in parcel.chunks
     )
 
 

@@ -34,7 +34,7 @@ class Point(NamedTuple):
     cost: float
 
 
-class Costs(NamedTuple):
+class MeanCost(NamedTuple):
     """The rows' mean cost. Features are numbered by how many rows use them, the most first."""
 
     shards: Shards
@@ -60,7 +60,7 @@ class Preconditioner:
     that out from gradients alone, a solver needs hundreds of passes.
     """
 
-    def __init__(self, costs: Costs, weights: Array, penalties: Array) -> None:
+    def __init__(self, costs: MeanCost, weights: Array, penalties: Array) -> None:
         size = len(weights)
         common = self._common = min(size, _COMMON_FEATURES)
         # So that the sample's products cost about as much as a pass.
@@ -91,7 +91,7 @@ class Stopping(NamedTuple):
 
 
 def minimise(
-    costs: Costs, penalties: Array, start: Array, steps_kept: int, stopping: Stopping
+    costs: MeanCost, penalties: Array, start: Array, steps_kept: int, stopping: Stopping
 ) -> Solution:
     """L-BFGS; with no steps kept, gradient descent with Barzilai and Borwein's step size."""
     point = costs.at(start, penalties)
@@ -126,7 +126,7 @@ def minimise(
     )
 
 
-def descend(costs: Costs, penalties: Array, rate: float, stopping: Stopping) -> Solution:
+def descend(costs: MeanCost, penalties: Array, rate: float, stopping: Stopping) -> Solution:
     """The textbook's gradient descent: from zero, steps of `rate` times the gradient."""
     point = costs.at(np.zeros(len(penalties)), penalties)
     require_finite(costs.total_weight, np.array(point.objective))
@@ -165,7 +165,7 @@ def _direction(
 
 
 def _search_line(
-    costs: Costs, penalties: Array, point: Point, direction: Array, slope: float
+    costs: MeanCost, penalties: Array, point: Point, direction: Array, slope: float
 ) -> Point | None:
     """The objective is convex, so it is enough to shorten a step that gains too little."""
     length = 1.0
@@ -181,7 +181,7 @@ def _search_line(
     return None
 
 
-def _require_overlap(costs: Costs, penalties: Array, point: Point) -> None:
+def _require_overlap(costs: MeanCost, penalties: Array, point: Point) -> None:
     """A single row on the wrong side would cost log 2; the margin allows for light rows."""
     if costs.logistic and point.objective * costs.rows < 1e-3 and not penalties[1:].all():
         raise Separable

@@ -11,8 +11,8 @@ import numpy as np
 from streamgrad.errors import DataError
 from streamgrad.features.spec import Spec
 from streamgrad.jit import Array, kernel, unsigned
-from streamgrad.training.batch import extended_precision as twofold
-from streamgrad.training.batch.chunks import Block
+from streamgrad.training.batch import extended_precision
+from streamgrad.training.batch.chunks import RowChunk
 from streamgrad.training.batch.extended_precision import plus_product
 from streamgrad.training.batch.objective import Solution, require_finite
 
@@ -52,28 +52,28 @@ class Gram:
             places = np.searchsorted(total.columns, part.columns)
             # Copies, if they came from another machine as read-only.
             parts = (np.require(array, requirements="W") for array in (part.high, part.low))
-            twofold.add_to(total.high, total.low, places, *parts)
+            extended_precision.add_to(total.high, total.low, places, *parts)
         return total
 
 
-def sum_products(numbers: int, blocks: Iterable[Block]) -> Gram:
+def sum_products(numbers: int, chunks: Iterable[RowChunk]) -> Gram:
     """A shard's task."""
-    grams = (_block_gram(numbers, block) for block in blocks)
+    grams = (_chunk_gram(numbers, chunk) for chunk in chunks)
     return functools.reduce(operator.add, grams, Gram.zeros(np.array([_LABEL])))
 
 
-def _block_gram(numbers: int, block: Block) -> Gram:
+def _chunk_gram(numbers: int, chunk: RowChunk) -> Gram:
     """The label, the intercept and the numbers are in most rows, so they are kept dense."""
     dense = numbers + 2
-    is_used = np.zeros(max(int(block.indices.max()) + 1, dense - 1), np.bool_)
+    is_used = np.zeros(max(int(chunk.indices.max()) + 1, dense - 1), np.bool_)
     is_used[: dense - 1] = True
-    _mark(block.indices, is_used)
+    _mark(chunk.indices, is_used)
     used = np.flatnonzero(is_used)
-    gram = Gram.zeros(np.concatenate([[_LABEL], used]), float(block.weights.sum()))
+    gram = Gram.zeros(np.concatenate([[_LABEL], used]), float(chunk.weights.sum()))
     places = np.zeros(len(is_used), np.uint16)
     places[used] = np.arange(1, len(used) + 1)
     row, lists = np.zeros(gram.high.shape[1]), np.full((2, len(gram.columns)), -1)
-    _add_products(block, places, dense, row, lists, gram.high, gram.low)
+    _add_products(chunk, places, dense, row, lists, gram.high, gram.low)
     return gram
 
 
@@ -85,18 +85,18 @@ def _mark(indices: Array, marks: Array) -> None:
 
 @kernel
 def _add_products(
-    block: Block, places: Array, dense: int, row: Array, lists: Array, high: Array, low: Array
+    chunk: RowChunk, places: Array, dense: int, row: Array, lists: Array, high: Array, low: Array
 ) -> None:
     listed, last_rows = lists[0], lists[1]  # a row may give a feature twice; it is listed once
-    for number in range(len(block.labels)):
-        root, count = math.sqrt(block.weights[number]), 0
-        row[0] = root * block.labels[number]
-        for at in range(unsigned(block.bounds[number]), unsigned(block.bounds[number + 1])):
-            place = places[block.indices[at]]
+    for number in range(len(chunk.labels)):
+        root, count = math.sqrt(chunk.weights[number]), 0
+        row[0] = root * chunk.labels[number]
+        for at in range(unsigned(chunk.bounds[number]), unsigned(chunk.bounds[number + 1])):
+            place = places[chunk.indices[at]]
             listed[count] = place
             count += (place >= dense) & (last_rows[place] != number)
             last_rows[place] = number
-            row[place] += root * block.values[at]
+            row[place] += root * chunk.values[at]
         for place in range(dense):
             value, highs, lows = row[place], high[place], low[place]
             for at in range(unsigned((place // _LANES + 1) * _LANES)):
@@ -128,7 +128,7 @@ def solve_exactly(gram: Gram, spec: Spec, penalties: Array) -> Solution:
     shifts = np.append(gram.weight * penalties[unknowns], 0)
     names = [spec.features.linear[column - 1] for column in columns[unknowns[is_linear[unknowns]]]]
 
-    dependent = twofold.eliminate(high, low, shifts)
+    dependent = extended_precision.eliminate(high, low, shifts)
     if dependent >= 0:
         rank = dependent - len(unknowns) + len(names)
         subject = f'"{names[rank]}"' if rank >= 0 else "a feature"
@@ -137,7 +137,7 @@ def solve_exactly(gram: Gram, spec: Spec, penalties: Array) -> Solution:
             "coefficients is best; drop it, or raise model.l2"
         )
     solution, weights = np.empty((len(unknowns), 2)), np.zeros(len(columns))
-    twofold.substitute(high, low, solution)
+    extended_precision.substitute(high, low, solution)
     weights[unknowns] = solution.sum(axis=1)
     least = max(high[-1, -1], 0.0)  # the squared errors plus the penalty
     if names:

@@ -5,31 +5,31 @@ Sums of outer products square a problem's condition number. With 32 digits there
 
 from streamgrad.jit import Array, fused, inlined, kernel, unsigned
 
-Twofold = tuple[float, float]
+HighAndLow = tuple[float, float]
 _LEAST_PIVOT = 1e-26  # as a share of its diagonal entry; the rounding of the sums is near 1e-30
 
 
 @inlined
-def plus(high: float, low: float, other_high: float, other_low: float) -> Twofold:
+def plus(high: float, low: float, other_high: float, other_low: float) -> HighAndLow:
     total = high + other_high
     share = total - high
     return total, low + (other_low + ((high - (total - share)) + (other_high - share)))
 
 
 @inlined
-def plus_product(high: float, low: float, a: float, b: float) -> Twofold:
+def plus_product(high: float, low: float, a: float, b: float) -> HighAndLow:
     product = a * b
     return plus(high, low, product, fused(a, b, -product))
 
 
 @inlined
-def _minus_product(high: float, low: float, a: Twofold, b: Twofold) -> Twofold:
+def _minus_product(high: float, low: float, a: HighAndLow, b: HighAndLow) -> HighAndLow:
     high, low = plus_product(high, low, -a[0], b[0])
     return high, low - (a[0] * b[1] + a[1] * b[0])
 
 
 @inlined
-def _quotient(a: Twofold, b: Twofold) -> Twofold:
+def _quotient(a: HighAndLow, b: HighAndLow) -> HighAndLow:
     first = (a[0] + a[1]) / b[0]
     high, low = _minus_product(a[0], a[1], (first, 0.0), b)
     return first, (high + low) / b[0]

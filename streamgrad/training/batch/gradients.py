@@ -7,33 +7,33 @@ import numpy as np
 
 from streamgrad.events.text import mix
 from streamgrad.jit import Array, inlined, kernel, prefetch, unsigned
-from streamgrad.training.batch.chunks import Block
+from streamgrad.training.batch.chunks import RowChunk
 
 _LOOK_AHEAD = unsigned(128)  # features
 
 
-def renumber(numbers: Array, blocks: Iterable[Block]) -> float:
+def renumber(numbers: Array, chunks: Iterable[RowChunk]) -> float:
     """Give each feature its new number, in place, and sum the rows' weights."""
     weight = 0.0
-    for block in blocks:
-        _renumber(block.indices, numbers)
-        weight += block.weights.sum()
+    for chunk in chunks:
+        _renumber(chunk.indices, numbers)
+        weight += chunk.weights.sum()
     return weight
 
 
-def sum_gradient(logistic: bool, weights: Array, blocks: Iterable[Block]) -> Array:
+def sum_gradient(logistic: bool, weights: Array, chunks: Iterable[RowChunk]) -> Array:
     """The gradient, and then the cost."""
     # A weight lies beside its gradient, so that one cache line brings both.
     pairs, cost = np.zeros(2 * len(weights) + 2), 0.0
     pairs[:-2:2] = weights
-    for block in blocks:
-        cost += _add_gradient(block, logistic, pairs)
+    for chunk in chunks:
+        cost += _add_gradient(chunk, logistic, pairs)
     pairs[-1] = cost
     return pairs[1::2]
 
 
 def sum_curvature(
-    logistic: bool, weights: Array, common: int, stride: int, blocks: Iterable[Block]
+    logistic: bool, weights: Array, common: int, stride: int, chunks: Iterable[RowChunk]
 ) -> Array:
     """The Hessian's diagonal, then a matrix that added to its transpose gives its first corner.
 
@@ -41,9 +41,9 @@ def sum_curvature(
     """
     sums, weights = np.zeros(len(weights) + common**2), weights.copy()
     diagonal, corner = sums[: len(weights)], sums[len(weights) :].reshape(common, common)
-    for block in blocks:
-        listed = np.empty(np.diff(block.bounds).max(), np.uint64)
-        _add_curvature(block, logistic, weights, stride, listed, diagonal, corner)
+    for chunk in chunks:
+        listed = np.empty(np.diff(chunk.bounds).max(), np.uint64)
+        _add_curvature(chunk, logistic, weights, stride, listed, diagonal, corner)
     return sums
 
 
@@ -68,17 +68,17 @@ def _derivatives(logistic: bool, total: float, label: float) -> tuple[float, flo
 
 
 @kernel
-def _add_gradient(block: Block, logistic: bool, pairs: Array) -> float:
-    indices, values, summed = block.indices, block.values, 0.0
+def _add_gradient(chunk: RowChunk, logistic: bool, pairs: Array) -> float:
+    indices, values, summed = chunk.indices, chunk.values, 0.0
     one, two, last = unsigned(1), unsigned(2), unsigned(len(indices) - 1)
-    for row in range(len(block.labels)):
-        start, stop, total = unsigned(block.bounds[row]), unsigned(block.bounds[row + 1]), 0.0
+    for row in range(len(chunk.labels)):
+        start, stop, total = unsigned(chunk.bounds[row]), unsigned(chunk.bounds[row + 1]), 0.0
         for at in range(start, stop):
             prefetch(pairs, two * indices[min(at + _LOOK_AHEAD, last)])
             total += pairs[two * indices[at]] * values[at]
-        cost, slope, _ = _derivatives(logistic, total, block.labels[row])
-        summed += block.weights[row] * cost
-        slope *= block.weights[row]
+        cost, slope, _ = _derivatives(logistic, total, chunk.labels[row])
+        summed += chunk.weights[row] * cost
+        slope *= chunk.weights[row]
         for at in range(start, stop):
             pairs[two * indices[at] + one] += slope * values[at]
     return summed
@@ -86,7 +86,7 @@ def _add_gradient(block: Block, logistic: bool, pairs: Array) -> float:
 
 @kernel
 def _add_curvature(
-    block: Block,
+    chunk: RowChunk,
     logistic: bool,
     weights: Array,
     stride: int,
@@ -94,12 +94,12 @@ def _add_curvature(
     diagonal: Array,
     corner: Array,
 ) -> None:
-    indices, values = block.indices, block.values
-    for row in range(len(block.labels)):
-        start, stop, total = unsigned(block.bounds[row]), unsigned(block.bounds[row + 1]), 0.0
+    indices, values = chunk.indices, chunk.values
+    for row in range(len(chunk.labels)):
+        start, stop, total = unsigned(chunk.bounds[row]), unsigned(chunk.bounds[row + 1]), 0.0
         for at in range(start, stop):
             total += weights[indices[at]] * values[at]
-        curvature = block.weights[row] * _derivatives(logistic, total, block.labels[row])[2]
+        curvature = chunk.weights[row] * _derivatives(logistic, total, chunk.labels[row])[2]
         for at in range(start, stop):
             diagonal[indices[at]] += curvature * values[at] ** 2
         if mix(row + len(indices)) % stride:  # hashed, since rows may repeat in a cycle

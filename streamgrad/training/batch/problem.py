@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from streamgrad.config import Learning
 from streamgrad.errors import DataError
 from streamgrad.events.reasons import SKIPPED
-from streamgrad.features.naming import name_strongest
 from streamgrad.features.spec import Spec
 from streamgrad.files.file_stream import OnProgress
 from streamgrad.jit import Array
@@ -23,9 +22,10 @@ from streamgrad.model.records import Progress
 from streamgrad.model.state import ModelState
 from streamgrad.protocol.reducer import first_commit
 from streamgrad.reports.status import status_of
+from streamgrad.reports.strongest import name_strongest
 from streamgrad.reports.verdict import NO_GAIN, absence_as_class
 from streamgrad.training.batch import descent, exact
-from streamgrad.training.batch.chunks import BlockMaker, batch_featurizer
+from streamgrad.training.batch.chunks import ChunkMaker, batch_featurizer
 from streamgrad.training.batch.dask_shards import DaskShards, connect
 from streamgrad.training.batch.gradients import renumber
 from streamgrad.training.batch.objective import Solution, penalties_for, require_finite
@@ -41,7 +41,9 @@ _SETTLED_LOG_RATE = -1.0
 class Problem:
     """Events that have been read and summed or stored. Made by `open_problem`."""
 
-    def __init__(self, maker: BlockMaker, solver: Solver, sums: exact.Gram | descent.Costs) -> None:
+    def __init__(
+        self, maker: ChunkMaker, solver: Solver, sums: exact.Gram | descent.MeanCost
+    ) -> None:
         self.spec, self.scaling, self.census = maker.spec, maker.scaling, maker.census
         self.sums = sums
         self._first_cells = maker.first_cells
@@ -146,7 +148,7 @@ class Problem:
 def open_problem(spec: Spec, pieces: Iterator[Piece], solver: Solver) -> Iterator[Problem]:
     with ExitStack() as stack:
         client = stack.enter_context(connect(solver.scheduler)) if solver.scheduler else None
-        maker, count = BlockMaker(spec, pieces, solver.intercept), solver.workers or cores()
+        maker, count = ChunkMaker(spec, pieces, solver.intercept), solver.workers or cores()
         products = partial(exact.sum_products, len(spec.numbers))
         if solver.name == "exact" and not client:
             yield Problem(maker, solver, StreamedShards(maker, count).sum(products))
@@ -160,7 +162,7 @@ def open_problem(spec: Spec, pieces: Iterator[Piece], solver: Solver) -> Iterato
             yield Problem(maker, solver, _costs(maker, stored, shards))
 
 
-def _costs(maker: BlockMaker, stored: StoredShards, shards: Shards) -> descent.Costs:
+def _costs(maker: ChunkMaker, stored: StoredShards, shards: Shards) -> descent.MeanCost:
     """Number the features in use from the commonest down, which also keeps them in the cache."""
     census, is_logistic = maker.census, maker.spec.loss == "logistic"
     if is_logistic and census.positives in (0, census.learned):
@@ -174,4 +176,6 @@ def _costs(maker: BlockMaker, stored: StoredShards, shards: Shards) -> descent.C
     numbers[columns] = np.arange(len(columns))
     weight = stored.sum(partial(renumber, numbers))
     require_finite(weight, np.array(weight))
-    return descent.Costs(shards, is_logistic, columns, census.uses[columns], census.learned, weight)
+    return descent.MeanCost(
+        shards, is_logistic, columns, census.uses[columns], census.learned, weight
+    )

@@ -1,4 +1,4 @@
-"""The map-and-sum: a task sums over each shard's blocks, and the shards' sums are added."""
+"""The map-and-sum: a task sums over each shard's chunks, and the shards' sums are added."""
 
 import functools
 import mmap
@@ -13,13 +13,13 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from streamgrad.errors import DataError
-from streamgrad.training.batch.chunks import Block, BlockKey, BlockMaker
+from streamgrad.training.batch.chunks import ChunkKey, ChunkMaker, RowChunk
 
 Item = TypeVar("Item")
 Sum = TypeVar("Sum")  # anything with +
-Task = Callable[[Iterable[Block]], Sum]
+Task = Callable[[Iterable[RowChunk]], Sum]
 
-_KINDS = Block(*map(np.dtype, ("i8", "f8", "f8", "f8", "u4")))  # type: ignore[arg-type]
+_KINDS = RowChunk(*map(np.dtype, ("i8", "f8", "f8", "f8", "u4")))  # type: ignore[arg-type]
 
 
 class Shards(Protocol):
@@ -50,18 +50,18 @@ def map_and_sum(task: Callable[[Iterable[Item]], Sum], shards: Sequence[Iterable
 
 
 class StreamedShards(NamedTuple):
-    """For one task only: each shard takes the next block as it is read."""
+    """For one task only: each shard takes the next chunk as it is read."""
 
-    maker: BlockMaker
+    maker: ChunkMaker
     shards: int
 
     def sum(self, task: Task[Sum]) -> Sum:
-        streams = [(block for _, block in self.maker.blocks()) for _ in range(self.shards)]
+        streams = [(chunk for _, chunk in self.maker.chunks()) for _ in range(self.shards)]
         return map_and_sum(task, streams)
 
 
 class Extent(NamedTuple):
-    key: BlockKey
+    key: ChunkKey
     file: int
     offset: int
     size_bytes: int
@@ -69,14 +69,14 @@ class Extent(NamedTuple):
 
 
 class StoredShards:
-    """Blocks in temporary files. Only those in use are mapped, so they may exceed memory."""
+    """Chunks in temporary files. Only those in use are mapped, so they may exceed memory."""
 
-    def __init__(self, maker: BlockMaker, shards: int) -> None:
+    def __init__(self, maker: ChunkMaker, shards: int) -> None:
         self.count = shards
         # One for each thread, since writes to a file take turns.
         self._files = [tempfile.TemporaryFile(buffering=0) for _ in range(min(shards, cores()))]  # noqa: SIM115
         self._free = list(range(len(self._files)))
-        self.extents = sorted(map_and_sum(self._write, [maker.blocks() for _ in self._files]))
+        self.extents = sorted(map_and_sum(self._write, [maker.chunks() for _ in self._files]))
 
     def close(self) -> None:
         for file in self._files:
@@ -88,23 +88,23 @@ class StoredShards:
     def dealt(self, shards: int) -> list[list[Extent]]:
         return [self.extents[first::shards] for first in range(min(shards, len(self.extents)))]
 
-    def read(self, extent: Extent) -> Block:
-        """The stored block itself: a change to it is kept."""
+    def read(self, extent: Extent) -> RowChunk:
+        """The stored chunk itself: a change to it is kept."""
         file = self._files[extent.file].fileno()
         mapped = mmap.mmap(file, extent.size_bytes, offset=extent.offset)
         arrays, start = [], 0
         for kind, length in zip(_KINDS, extent.lengths, strict=True):
             arrays.append(np.frombuffer(mapped, kind, length, start))
             start += arrays[-1].nbytes
-        return Block(*arrays)
+        return RowChunk(*arrays)
 
-    def _write(self, blocks: Iterable[tuple[BlockKey, Block]]) -> list[Extent]:
+    def _write(self, chunks: Iterable[tuple[ChunkKey, RowChunk]]) -> list[Extent]:
         number, extents, offset = self._free.pop(), [], 0
-        for key, block in blocks:
-            size = sum(array.nbytes for array in block)
+        for key, chunk in chunks:
+            size = sum(array.nbytes for array in chunk)
             try:
                 self._files[number].seek(offset)
-                for array in block:
+                for array in chunk:
                     unwritten = array.view(np.uint8)
                     while len(unwritten):
                         unwritten = unwritten[self._files[number].write(unwritten.data) :]
@@ -113,6 +113,6 @@ class StoredShards:
                     f"cannot keep the decoded rows in {tempfile.gettempdir()}: {error.strerror}; "
                     "set TMPDIR to a folder with room for 12 bytes a feature of each row"
                 ) from None
-            extents.append(Extent(key, number, offset, size, tuple(map(len, block))))
+            extents.append(Extent(key, number, offset, size, tuple(map(len, chunk))))
             offset += size + -size % mmap.ALLOCATIONGRANULARITY
         return extents

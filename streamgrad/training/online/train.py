@@ -8,15 +8,16 @@ from collections.abc import Callable, Iterator
 from streamgrad.config import Config
 from streamgrad.errors import DataError
 from streamgrad.events.cells import Cells
+from streamgrad.events.read_ahead import SLICES_AHEAD, read_ahead
 from streamgrad.events.reasons import REJECTS_SHOWN
-from streamgrad.features.naming import NAMING_EVENTS, name_strongest
-from streamgrad.files.file_stream import SLICES_AHEAD, Data, read_ahead
+from streamgrad.files.file_stream import Data
 from streamgrad.jit import Array
 from streamgrad.model.costs import Sums
 from streamgrad.model.file import load_state
 from streamgrad.model.records import Reject
 from streamgrad.model.state import ModelState
 from streamgrad.protocol.ports import Ready
+from streamgrad.reports.strongest import NAMING_EVENTS, name_strongest
 from streamgrad.reports.verdict import absence_as_class, has_one_class
 from streamgrad.training.online.passes import Passes, reordered
 from streamgrad.training.online.rounds import Rounds

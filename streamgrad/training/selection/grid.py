@@ -12,7 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamgrad.config import Config, Learning
-from streamgrad.config.label import is_inline_schema
+from streamgrad.config.source import is_inline_schema
 from streamgrad.errors import ConfigError, near_match
 
 MAX_CANDIDATES = 1000

@@ -16,7 +16,6 @@ from streamgrad.errors import ConfigError, DataError
 from streamgrad.events.reasons import OK
 from streamgrad.events.spool import Spool, select
 from streamgrad.features.layout import table_size
-from streamgrad.features.naming import NAMING_EVENTS, name_strongest
 from streamgrad.features.scaling import read_scaling
 from streamgrad.features.spec import Spec
 from streamgrad.files.file_stream import Data
@@ -27,6 +26,8 @@ from streamgrad.model.costs import Sums
 from streamgrad.model.file import load_state
 from streamgrad.model.state import ModelState
 from streamgrad.reports.evaluation import Outcomes, evaluate
+from streamgrad.reports.status import LOSS_NAMES
+from streamgrad.reports.strongest import NAMING_EVENTS, name_strongest
 from streamgrad.training.batch.chunks import batch_featurizer
 from streamgrad.training.batch.problem import open_problem
 from streamgrad.training.batch.scaling import Piece, pieces_of
@@ -53,7 +54,7 @@ class Fit(NamedTuple):
     model: Callable[[], ModelState]
 
 
-class Loss(NamedTuple):
+class MeasuredLoss(NamedTuple):
     """Log loss or squared error over a part."""
 
     mean: float
@@ -130,7 +131,7 @@ class Holdout:
             raise fit
         return fit
 
-    def losses(self, fits: Sequence[Fit], part: range) -> list[Loss]:
+    def losses(self, fits: Sequence[Fit], part: range) -> list[MeasuredLoss]:
         """Of fits that share a spec and a scaling, in one pass."""
         spec, scaling = fits[0].spec, fits[0].scaling
         link, featurizer = Link.of(spec, scaling), batch_featurizer(spec)
@@ -199,12 +200,12 @@ def _place_among(place: Callable[[int], str], events: Array, row: int) -> str:
     return place(int(events[row]))
 
 
-def _loss(sums: Sums, spec: Spec) -> Loss:
+def _loss(sums: Sums, spec: Spec) -> MeasuredLoss:
     mean, constant = sums.mean_cost(), sums.baseline_cost(spec.loss)
     if mean is None or constant is None:
         raise DataError("no row of the validation set can be scored against a label")
     variance = max(sums.cost_squared / sums.weight - mean * mean, 0.0)
-    return Loss(mean, math.sqrt(variance / sums.events), constant)
+    return MeasuredLoss(mean, math.sqrt(variance / sums.events), constant)
 
 
 def _times(spec: Spec, data: Data, field: str) -> Array:
@@ -220,3 +221,12 @@ def _times(spec: Spec, data: Data, field: str) -> Array:
             raise DataError(f'{place(int(row))}: "{field}" is neither a time nor a number')
     # Events that cannot be decoded are in no part's loss, so any place will do for them.
     return np.fmax(np.concatenate(times), -np.inf)  # type: ignore[no-any-return]
+
+
+def report_heading(holdout: Holdout, fit: Fit, solver: Solver) -> dict[str, Any]:
+    return {
+        "solver": solver.name,
+        "loss_name": LOSS_NAMES[fit.spec.loss],
+        "rows": holdout.sizes,
+        "rejects": fit.rejects,
+    }

@@ -1,0 +1,58 @@
+"""The `export` command."""
+
+from __future__ import annotations
+
+import logging
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from streamgrad.cli.display.output import number
+from streamgrad.cli.options.common import (
+    config_option,
+    names_option,
+    output_option,
+    read_config,
+    refuse_to_overwrite,
+)
+from streamgrad.errors import StreamgradError, Unavailable
+
+if TYPE_CHECKING:
+    pass
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+@config_option()
+@output_option
+@names_option
+def export(config_path: Path, output: str, feature_names: bool) -> None:
+    """Write the pipeline's model to a file."""
+    refuse_to_overwrite([str(config_path)], output)
+    config = read_config(config_path)
+    from streamgrad.consumers.reader import PipelineReader
+    from streamgrad.consumers.source import latest_events
+    from streamgrad.features.featurize import Featurizer
+    from streamgrad.model.file import save_state
+    from streamgrad.reports.strongest import NAMING_EVENTS, name_strongest
+
+    with closing(PipelineReader(config)) as reader:
+        model = reader.served_model()
+        if feature_names:
+            featurizer = Featurizer(model.spec)
+            try:
+                events = latest_events(config, reader.cluster, model.spec, NAMING_EVENTS)
+                model.names = name_strongest(model, featurizer, [events])
+            except (StreamgradError, Unavailable) as error:
+                log.warning("The file will name no features: %s", error)
+    save_state(model, output)
+    learned = model.head.total("learned")
+    log.info(
+        "Wrote version %d, with %s events learned, to %s",
+        model.head.version,
+        number(learned),
+        output,
+    )

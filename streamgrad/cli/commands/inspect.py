@@ -1,0 +1,81 @@
+"""The `inspect` command."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from streamgrad.cli.display.output import number, show, table
+from streamgrad.cli.options.common import (
+    config_option,
+    file_options,
+    files_of,
+    json_option,
+    model_argument,
+)
+
+if TYPE_CHECKING:
+    pass
+
+
+@click.command()
+@model_argument
+@click.argument("data", nargs=-1)
+@click.option("--top", type=click.IntRange(1), default=20, help="How many hashed weights to list.")
+@click.option("--row", type=click.IntRange(1), help="Explain the prediction for this row of DATA.")
+@config_option(required=False)
+@json_option
+@file_options
+def inspect(
+    model_path: str,
+    data: tuple[str, ...],
+    top: int,
+    row: int | None,
+    config_path: Path | None,
+    as_json: bool,
+    file_flags: dict[str, Any],
+) -> None:
+    """Show a model's strongest weights: those that it names itself, or those in DATA."""
+    from streamgrad.api import load
+    from streamgrad.files.file_stream import Data
+    from streamgrad.reports.inspection import describe_model, explain_row
+    from streamgrad.reports.strongest import name_strongest
+
+    if row and not data:
+        raise click.UsageError("--row needs DATA.")
+    model = load(model_path)
+    pieces = Data(data, files_of(config_path, file_flags)).cells(model.state.spec, labelled=False)
+    if row:
+        show(explain_row(model, pieces, row), as_json, _explanation_text)
+        return
+    if data:
+        samples = (piece.cells for piece in pieces)
+        model.state.names = name_strongest(model.state, model.featurizer, samples, top)
+    show(describe_model(model.state, top), as_json, _description_text)
+
+
+def _explanation_text(report: dict[str, Any]) -> str:
+    shares = [(name, number(share)) for name, share in report["shares"].items()]
+    return table([("prediction", number(report["prediction"])), ("", ""), *shares])
+
+
+def _description_text(report: dict[str, Any]) -> str:
+    unit = "log-odds" if report["loss"] == "logistic" else "units"
+    weights = {"intercept": report["intercept"]} | report["weights"]
+    used = report["table"]
+    parts = [
+        table(
+            [[f"{report['learned']:,} events learned; weights are in {unit} of {report['label']}."]]
+        ),
+        f"{used['used']:,} of {used['size']:,} weights are in use ({used['fill']:.2%}).\n",
+        table([(name, number(weight)) for name, weight in weights.items()]),
+    ]
+    if report["curves"]:
+        curves = [
+            [name, *(f"{effect:+.3g} at {number(value)}" for value, effect in points)]
+            for name, points in report["curves"].items()
+        ]
+        parts += ["\nNumeric fields, against their centre:", table(curves)]
+    return "\n".join(parts)

@@ -1,0 +1,42 @@
+"""The `join` command."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from streamgrad.cli.display.output import number, show, table
+from streamgrad.cli.options.common import config_option, json_option, metrics_options, read_config
+
+
+def _counts_text(counts: dict[str, Any]) -> str:
+    return table([(name, number(count)) for name, count in counts.items()])
+
+
+@click.command()
+@config_option()
+@click.option(
+    "--until-end", is_flag=True, help="Stop once the decisions that are there now are joined."
+)
+@metrics_options
+@json_option
+@click.option("--supervised", is_flag=True, hidden=True)
+def join(
+    config_path: Path,
+    until_end: bool,
+    metrics: tuple[str, int] | None,
+    as_json: bool,
+    supervised: bool,
+) -> None:
+    """Label decisions by their outcomes, into the source topic. Start as many as you like."""
+    from streamgrad.consumers.runtime.service import connect, service_stop
+
+    should_stop, config = service_stop(supervised), read_config(config_path)
+    from streamgrad.consumers.join.examples import require_join
+    from streamgrad.consumers.join.service import run_joiner
+
+    require_join(config)
+    counts = run_joiner(config, connect(config, supervised), should_stop, metrics, until_end)
+    if not supervised:
+        report = {name: counts[name] for name in ("joined", "examples", "positive")}
+        show(report | dict(+counts), as_json, _counts_text)

@@ -1,0 +1,45 @@
+"""The text of a status."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from streamgrad.cli.display.output import number, table
+from streamgrad.errors import listed
+
+if TYPE_CHECKING:
+    pass
+
+
+def status_text(status: dict[str, Any]) -> str:
+    rows = [(name, number(status[name])) for name in ("learned", "rejected")]
+    rows += [(f"  {reason}", number(count)) for reason, count in status.get("rejects", {}).items()]
+    rows += [(name, number(status[name])) for name in ("skipped", "lost") if status[name]]
+    if status["lag_by_partition"]:
+        rows += [("lag", number(status["lag"])), ("version", number(status["version"]))]
+    if status["loss"] is not None:
+        rows += [
+            (f"{status['loss_name']}, last 5,000", number(status["loss"])),
+            ("  all events", number(status["progressive_loss"])),
+            ("  a constant's", number(status["baseline_loss"])),
+        ]
+    return "\n".join(
+        filter(None, [table(rows), status["advice"], *_notes(status), held_text(status)])
+    )
+
+
+def _notes(status: dict[str, Any]) -> Iterator[str]:
+    if status["rejected"] > status["learned"] > 0:
+        yield "Most events were rejected, so the model knows only the rest."
+    for key, meaning in (
+        ("vanished_fields", "The latest events lack what nearly all before had"),
+        ("empty_fields", "Seldom or never has a value"),
+    ):
+        if fields := status.get(key):
+            yield table([[f"{meaning}: {listed(fields)}."]])
+
+
+def held_text(status: dict[str, Any]) -> str:
+    """Only a pipeline, which has partitions, has servers to hold."""
+    return (status.get("held_advice") or "") if status["lag_by_partition"] else ""
