@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint bench
+.PHONY: install kernels demo unit test lint bench
 
 install: .venv/installed
 
@@ -13,16 +13,24 @@ install: .venv/installed
 demo: install
 	$(BIN)/streamgrad demo
 
-# Compiled first, so that no test waits for that.
-test: install
+# So that no test waits for a compiler.
+kernels: install
 	$(BIN)/python -m compileall -q streamgrad producers consumers schemas
 	$(BIN)/streamgrad compile
-	$(BIN)/pytest
+
+unit: kernels
+	$(BIN)/pytest --numprocesses auto tests/unit
+
+# Tests on Kafka keep time, so they have the machine to themselves.
+test: kernels
+	$(BIN)/pytest --numprocesses auto tests/unit tests/simulation
+	$(BIN)/pytest --ignore tests/unit --ignore tests/simulation
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p streamgrad
+	$(BIN)/lint-imports --no-cache
 
 bench: install
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'

@@ -33,7 +33,9 @@ FAULTS = ["endurance kills", "endurance resume", "endurance soak", "fault_seeds"
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="the public data that docs/benchmarks.md lists")
+    parser.add_argument(
+        "--data", type=Path, help="the public data that docs/reference/benchmarks.md lists"
+    )
     data = parser.parse_args().data
     failed = []
     for line in SELF_CONTAINED + (ON_PUBLIC_DATA if data else []) + FAULTS:

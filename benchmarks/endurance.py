@@ -19,8 +19,8 @@ from confluent_kafka import TopicPartition
 from streamgrad.consumers.reader import PipelineReader
 from streamgrad.kafka.broker import LocalBroker
 from streamgrad.kafka.writer import Writer
-from tests.counted_pipeline import CountedPipeline, Feed, feeding, kill_at_random, payloads
-from tests.pipeline import wait_for
+from testbed.counted_pipeline import CountedPipeline, Feed, feeding, kill_at_random, payloads
+from testbed.pipeline import wait_for
 
 PARTITIONS = 8
 # So that the disk shows a trim within seconds, not minutes.
@@ -138,7 +138,7 @@ def _time_new_reader(pipeline):
         wall_s, cpu_s = time.monotonic() - began_s, time.process_time() - began_cpu_s
     folded_mb = (model.head.commit_bytes - model.head.snapshots[-1].commit_bytes) / 1e6
     print(
-        f"A new reader had {model.weights.count_used():,} weights after {wall_s:.1f} s "
+        f"A new reader had {model.parameters.count_used():,} weights after {wall_s:.1f} s "
         f"({cpu_s:.1f} CPU-s), from a snapshot and {folded_mb:.0f} MB of commits."
     )
 

@@ -6,7 +6,7 @@ import time
 import traceback
 from collections import Counter
 
-from tests.simulation import simulate
+from testbed.simulation.world import simulate
 
 
 def main() -> None:

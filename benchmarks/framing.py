@@ -8,13 +8,14 @@ from dataclasses import replace
 from benchmarks.harness import print_header, print_row
 from benchmarks.shapes import CLICKS
 from streamgrad.codecs.avro.framing import FramedDecoder
-from streamgrad.codecs.wire import ID_HEADER, fingerprint_frame, id_frame
+from streamgrad.codecs.avro.schemas import fingerprint_frame
+from streamgrad.codecs.wire import ID_HEADER, id_frame
 from streamgrad.config import parse_config
-from streamgrad.consumers.source import source_decoder
 from streamgrad.events.paths import FieldTree
 from streamgrad.features.spec import Spec
 from streamgrad.kafka.source import MAX_BATCH_EVENTS
 from streamgrad.training.online.rounds import Rounds
+from testbed.learning import as_slice, source_decoder
 
 
 def config_of(shape):
@@ -45,12 +46,12 @@ def contenders(rows):
 
 def cpu_seconds(config, decoder, payloads, headers):
     """Of decoding, and of that with learning."""
-    rounds, decoding_s, began_s = Rounds(config, 1, lambda cut: None), 0.0, time.process_time()
+    rounds, decoding_s, began_s = Rounds(config, 1), 0.0, time.process_time()
     for start in range(0, len(payloads), MAX_BATCH_EVENTS):
         decoding_s -= time.process_time()
         cells = decoder.decode(payloads[start : start + MAX_BATCH_EVENTS], lambda _: headers)
         decoding_s += time.process_time()
-        rounds.learn(cells)
+        rounds.learn(as_slice(cells))
     if rounds.finish().head.total("learned") != len(payloads):
         raise SystemExit("not every event was learned")
     return decoding_s, time.process_time() - began_s

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-from benchmarks.decisions import WINDOW_MS, JoinRig, draw_traffic
 from benchmarks.harness import measure_json
 from streamgrad.kafka.broker import LocalBroker
+from testbed.join_traffic import WINDOW_MS, JoinRig, draw_traffic
 
 
 @contextmanager

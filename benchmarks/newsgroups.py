@@ -1,7 +1,8 @@
 """Test accuracy on text: `tune --solver lbfgs` against a tuned TF-IDF logistic regression.
 
 Run: python -m benchmarks.newsgroups FILE [--seeds 0 1 2], where FILE has the columns text and y.
-docs/tutorial-newsgroups.md says how to make one. Both sides tune on the same 70% of the rows.
+docs/guides/tutorial-newsgroups.md says how to make one.
+Both sides tune on the same 70% of the rows.
 """
 
 import argparse

@@ -24,7 +24,7 @@ from streamgrad.config import Files
 from streamgrad.config.source import parse_avsc
 from streamgrad.events.paths import FieldTree
 from streamgrad.files.reading import read_files
-from tests.random_avro import decoded_cells, expected_cells, record, write
+from testbed.random_avro import decoded_cells, expected_cells, record, write
 
 GENERATED_EVENTS = 200
 _ADULT = (

@@ -19,11 +19,11 @@ import streamgrad
 from benchmarks.clicks import CATEGORIES, COUNTS, FEATURES, click_batches
 from benchmarks.shapes import CLICKS
 from streamgrad.config import parse_config
-from streamgrad.consumers.server.service import listen, serve_app
 from streamgrad.kafka.broker import HOST, free_port
 from streamgrad.model.file import save_state
+from streamgrad.monitoring.http import listen, server_of
 from streamgrad.producers.simulators.search import Search, search_config
-from tests.learning import Learned, make_config
+from testbed.learning import Learned, make_config
 
 ROUNDS = 7
 
@@ -147,7 +147,7 @@ def main():
     parser.add_argument("--port", type=int, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.empty:
-        return serve_app(empty_handler, listen(HOST, options.port))
+        return server_of(empty_handler).run([listen(HOST, options.port)])
     clicks = next(click_batches(max(options.events, 2000)))
     search_rows = pa.Table.from_batches(Search().events(5000)).to_pylist()
     with tempfile.TemporaryDirectory() as name:

@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from benchmarks import clicks
-from streamgrad.codecs.avro.row_encoder import RowEncoder
-from streamgrad.codecs.json.encoder import encode_json
+from streamgrad.config import parse_config
+from streamgrad.files.batches import FileBatch
+from streamgrad.producers.encoding import EventEncoder
 
 _CELLS_A_BATCH = 2_000_000
 _AVRO_TYPES = {pa.int64(): "long", pa.float64(): "double", pa.string(): "string"}
@@ -62,13 +63,11 @@ class Shape:
         )
 
     def payloads(self, batch):
-        return (
-            encode_json(batch.to_pylist()) if self.format == "json" else self._encoder.encode(batch)
-        )
+        return self._encoder.encode(FileBatch(batch, self.name, 0))
 
     @functools.cached_property
     def _encoder(self):
-        return RowEncoder(self.schema())
+        return EventEncoder(parse_config(replace(self, is_nested=False).config("a", "b", "none")))
 
     def vowpal_lines(self, batch):
         """As short as the format allows. Only crossed fields get namespaces of their own."""

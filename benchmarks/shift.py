@@ -16,6 +16,7 @@ from streamgrad.producers.simulators.shipping import (
     shipping_config,
 )
 from streamgrad.training.online.rounds import Rounds
+from testbed.learning import as_slice
 
 EVENTS_AFTER = 60_000
 WINDOW = 250
@@ -33,7 +34,6 @@ def excess_costs(age, seed, workers):
     rounds = Rounds(
         config,
         workers,
-        lambda cut: None,
         on_scores=lambda part: predictions.extend(part.predictions.tolist()),
     )
 
@@ -42,7 +42,7 @@ def excess_costs(age, seed, workers):
         chances = service.acceptance(offers, market)
         table = as_table(offers | {"accepted": random.random(count) < chances})
         for cells in decode_columns(table, rounds.worker.featurizer.tree):
-            rounds.learn(cells)
+            rounds.learn(as_slice(cells))
         return chances
 
     for done in range(0, age, 100_000):

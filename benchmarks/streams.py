@@ -11,8 +11,10 @@ from streamgrad.autoconfig.sampling import sample_events
 from streamgrad.config import Config, Files
 from streamgrad.events.spool import join_cells, select
 from streamgrad.features.spec import Spec
-from streamgrad.files.file_stream import Data
+from streamgrad.features.stages import staged
+from streamgrad.files.file_stream import FileStream
 from streamgrad.training.online.rounds import Rounds
+from testbed.learning import as_slice, score_cells
 
 
 class Stream:
@@ -21,8 +23,8 @@ class Stream:
         found = infer_config(sample_events([str(path)], Files()), "y")
         self.config = Config(label=found.label, features=found.features, model=found.model)
         self.is_logistic = found.model.loss == "logistic"
-        pieces = Data([str(path)]).cells(Spec.of(self.config), labelled=True)
-        self.cells = join_cells([select(p.cells, np.arange(len(p.cells.status))) for p in pieces])
+        slices = staged(FileStream([str(path)]), Spec.of(self.config), labelled=True)
+        self.cells = join_cells([select(s.cells, np.arange(len(s.rows))) for s in slices])
         self.rows = len(self.cells.status)
 
     def loss(self, labels, predictions):
@@ -39,18 +41,16 @@ class Stream:
         rounds = Rounds(
             replace(self.config, model=replace(self.config.model, merge=merge)),
             workers,
-            lambda cut: None,
             on_scores=scores.append,
         )
-        rounds.learn(select(self.cells, rows))
+        rounds.learn(as_slice(select(self.cells, rows)))
         model = Model(rounds.finish())
         labels, predictions = np.hstack([(part.labels, part.predictions) for part in scores])
         return model, self.loss(labels, predictions)
 
     def score(self, model, rows):
         """The labels of these rows, and the model's predictions for them."""
-        scored = model.score_cells(select(self.cells, rows), labelled=True)
-        return np.hstack([(found.labels, predictions) for found, predictions in scored])
+        return score_cells(model.state, select(self.cells, rows), labelled=True)
 
 
 def find_streams(folder: Path, names=()):

@@ -21,7 +21,7 @@ class PipelineReader:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.cluster = Cluster(config.kafka_properties())
-        self._topic, self._group = f"{config.name}.model", f"{config.name}.readers"
+        self._topic, self._group = config.names.model_topic, config.names.readers_group
         self._log = KafkaLog(self.cluster, self._topic, self._group)
         self._follower = ModelFollower(self._log)
 

@@ -9,16 +9,22 @@ from typing import Any
 import numpy as np
 from confluent_kafka import Message
 
-from streamgrad.codecs.avro.framing import UnusableSchema
-from streamgrad.codecs.decoding import open_registry, source_wire
-from streamgrad.codecs.wire import ID_FRAME_BYTES, frame_of, header_frame, is_registry_frame
+from streamgrad.codecs.avro.codec import open_registry
+from streamgrad.codecs.formats import codec_of
+from streamgrad.codecs.wire import (
+    ID_FRAME_BYTES,
+    UnusableSchema,
+    frame_of,
+    header_frame,
+    is_registry_frame,
+)
 from streamgrad.config import Config
 from streamgrad.errors import DataError
+from streamgrad.events.stream import OnProgress
 from streamgrad.files.dumps.recording import RecordingWriter
-from streamgrad.files.file_stream import OnProgress
 from streamgrad.files.output import replacing
 from streamgrad.kafka.cluster import Cluster
-from streamgrad.kafka.topics import Position, offset_ranges, read_ranges
+from streamgrad.kafka.topics import Position, offset_ranges, offsets_of, read_ranges
 
 log = logging.getLogger(__name__)
 
@@ -28,14 +34,14 @@ def record(
 ) -> int:
     """Give the number of events saved. The range is fixed at the start."""
     source, cluster = config.require_source(), Cluster(config.kafka_properties())
-    wire, schemas = source_wire(config), _NewSchemas(config)
+    wire, schemas = codec_of(source.format).wire(source), _NewSchemas(config)
     ranges = offset_ranges(cluster, source.topics, since, until)
     total, recorded = sum(map(len, ranges.values())), 0
     with replacing(path) as file:
         if not file.seekable():
             raise DataError(f"{path} is not a regular file, which a recording needs to be")
         writer = RecordingWriter(file, Counter(partition.topic for partition in ranges), wire)
-        for messages in read_ranges(cluster, f"{config.name}.readers", ranges):
+        for messages in read_ranges(cluster, config.names.readers_group, ranges):
             _write_run(writer, messages, schemas)
             recorded += len(messages)
             if on_progress:
@@ -79,9 +85,7 @@ class _NewSchemas:
 
 def _write_run(writer: RecordingWriter, run: list[Message], schemas: _NewSchemas) -> None:
     first: Any = run[0]
-    offsets = first.offset() + np.arange(len(run))
-    if offsets[-1] != run[-1].offset():
-        offsets = np.fromiter(map(Message.offset, run), np.int64, len(run))
+    offsets = offsets_of(run)
     timestamps = np.fromiter(map(itemgetter(1), map(Message.timestamp, run)), np.int64, len(run))
     headers, keys = list(map(Message.headers, run)), list(map(Message.key, run))
     values = list(map(Message.value, run))

@@ -23,9 +23,9 @@ log = logging.getLogger(__name__)
 def open_reducer(
     config: Config, cluster: Cluster, metrics: tuple[str, int] | None
 ) -> Iterator[ReducerLoop]:
-    name, topics = config.name, open_topics(config, cluster)
+    names, topics = config.names, open_topics(config, cluster)
     with (
-        closing(Leadership(cluster, f"{name}.reducers", f"{name}.updates")) as leadership,
+        closing(Leadership(cluster, names.reducers_group, names.updates_topic)) as leadership,
         reducer_loop(config, cluster, topics, leadership.is_leader) as loop,
     ):
         if metrics:
@@ -39,10 +39,10 @@ def open_reducer(
 def reducer_loop(
     config: Config, cluster: Cluster, topics: Topics, is_leader: Callable[[], bool]
 ) -> Iterator[ReducerLoop]:
-    name, seed_path = config.name, config.model.start_from
+    names, seed_path = config.names, config.model.start_from
     with (
-        closing(KafkaLog(cluster, f"{name}.updates", f"{name}.readers")) as updates,
-        closing(KafkaLog(cluster, f"{name}.model", f"{name}.readers")) as model_log,
+        closing(KafkaLog(cluster, names.updates_topic, names.readers_group)) as updates,
+        closing(KafkaLog(cluster, names.model_topic, names.readers_group)) as model_log,
     ):
         ports = ReducerPorts(
             topics=topics,

@@ -11,7 +11,8 @@ from streamgrad.config import Config
 from streamgrad.errors import DataError
 from streamgrad.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, kafka_errors
 from streamgrad.kafka.topics import offset_ranges, read_ranges
-from streamgrad.model.records import Partition, Reject, from_avro
+from streamgrad.model.encoding import from_avro
+from streamgrad.model.records import Partition, Reject
 
 _OFFSETS_WORTH_A_SEEK = 200_000
 
@@ -26,9 +27,10 @@ class Rejects:
     """The offsets of the group NAME.republished say how far rejects have been published again."""
 
     def __init__(self, config: Config, cluster: Cluster) -> None:
-        self._cluster, self._name = cluster, config.name
-        self._topic = f"{config.name}.rejects"
-        self._group = f"{config.name}.republished"
+        self._cluster, self._readers = cluster, config.names.readers_group
+        self._name = config.name
+        self._topic = config.names.rejects_topic
+        self._group = config.names.republished_group
 
     def waiting(self, include_republished: bool = False) -> Iterator[list[Listed]]:
         """Each rejected event once, though a worker that was killed may have reported it twice."""
@@ -37,7 +39,7 @@ class Rejects:
         ranges = offset_ranges(self._cluster, (self._topic,), None, None)
         done = {} if include_republished else self._republished_to(list(ranges))
         seen = set()
-        for messages in read_ranges(self._cluster, f"{self._name}.readers", ranges):
+        for messages in read_ranges(self._cluster, self._readers, ranges):
             fresh = []
             for message in messages:
                 listed = self._listed(message)
@@ -60,7 +62,7 @@ class Rejects:
         keys = [(reject.topic, reject.partition, reject.offset) for reject in rejects]
         found: dict[object, Message | None] = dict.fromkeys(keys)
         while ranges := {p: _next_range(offsets) for p, offsets in wanted.items() if offsets}:
-            for messages in read_ranges(self._cluster, f"{self._name}.readers", ranges):
+            for messages in read_ranges(self._cluster, self._readers, ranges):
                 for message in messages:
                     if (key := (message.topic(), message.partition(), message.offset())) in found:
                         found[key] = message

@@ -38,7 +38,7 @@ def roll_back(config: Config, cluster: Cluster, head: Head, target: str) -> Head
     if target not in ("good", "latest") and not (target.isascii() and target.isdecimal()):
         raise ModelError('--to takes a version, "good" or "latest"; `rollback` lists the versions')
     named = {"good": head.guard.trusted_version, "latest": None}
-    updates = KafkaLog(cluster, f"{config.name}.updates", f"{config.name}.readers")
+    updates = KafkaLog(cluster, config.names.updates_topic, config.names.readers_group)
     attempt = Attempt(named[target] if target in named else int(target), updates, new_id)
     asked_s = None
 

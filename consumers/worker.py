@@ -8,9 +8,9 @@ from contextlib import closing, suppress
 from streamgrad.config import Config
 from streamgrad.consumers.runtime.service import connect, new_id, open_topics, step_until
 from streamgrad.consumers.runtime.vanished_log import VanishedLog
-from streamgrad.consumers.source import open_source
 from streamgrad.errors import Unavailable
 from streamgrad.kafka.logs import KafkaLog, KafkaRejects
+from streamgrad.kafka.source import KafkaMember
 from streamgrad.protocol.worker_loop import WorkerLoop, WorkerPorts
 
 log = logging.getLogger(__name__)
@@ -26,18 +26,18 @@ def run_worker(
     supervised: bool = False,
     expects_more: bool = True,
 ) -> None:
-    name = config.name
+    names = config.names
     cluster = connect(config, is_patient=supervised)
     with (
-        open_source(config, cluster) as source,
-        closing(KafkaLog(cluster, f"{name}.model", f"{name}.readers")) as model_log,
+        closing(KafkaMember(cluster, config)) as source,
+        closing(KafkaLog(cluster, names.model_topic, names.readers_group)) as model_log,
     ):
         ports = WorkerPorts(
             source=source,
             topics=open_topics(config, cluster, warns=not supervised),
-            updates=KafkaLog(cluster, f"{name}.updates", f"{name}.readers").open_writer(),
+            updates=KafkaLog(cluster, names.updates_topic, names.readers_group).open_writer(),
             model_log=model_log,
-            rejects=KafkaRejects(cluster, f"{name}.rejects"),
+            rejects=KafkaRejects(cluster, names.rejects_topic),
             new_id=new_id,
         )
         loop = WorkerLoop(config, ports, expects_more)

@@ -1,5 +1,5 @@
 # Kafka, the shipping simulator, a pipeline that learns from it, Prometheus and Grafana.
-# See docs/deploy.md.
+# See docs/guides/deploy.md.
 name: streamgrad
 
 x-streamgrad: &streamgrad

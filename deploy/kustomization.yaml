@@ -1,4 +1,4 @@
-# kubectl apply -k deploy; see docs/deploy.md.
+# kubectl apply -k deploy; see docs/guides/deploy.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

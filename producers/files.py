@@ -10,8 +10,8 @@ from streamgrad.errors import DataError
 from streamgrad.events.read_ahead import read_ahead
 from streamgrad.features.spec import Spec
 from streamgrad.files.batches import FileBatch
-from streamgrad.files.file_stream import Data
-from streamgrad.files.python_events import as_plain_values
+from streamgrad.files.file_stream import FileStream
+from streamgrad.files.python_events import as_values
 from streamgrad.files.reading import across_files, read_files
 from streamgrad.kafka.cluster import Cluster
 from streamgrad.producers.encoding import EventEncoder
@@ -19,7 +19,7 @@ from streamgrad.producers.publisher import Publisher
 
 
 def publish_files(
-    config: Config, data: Data, partitions: int | None, key: str | None, rate: float | None
+    config: Config, data: FileStream, partitions: int | None, key: str | None, rate: float | None
 ) -> int:
     """Give the number of events published."""
     spec, encoder = Spec.of(config), EventEncoder(config)
@@ -56,7 +56,7 @@ def _keys(batch: FileBatch, field: str) -> list[bytes | None]:
     events = batch.events
     if not isinstance(events, Encoded) and field in events.column_names:
         events = events.select([field])
-    found = [_look_up(value, field) for value in as_plain_values(events)]
+    found = [_look_up(value, field) for value in as_values(events, as_decoded=True)]
     if all(value is None for value in found):
         raise DataError(f'{batch.place(0)} and those after it have no "{field}" to use as the key')
     return [None if value is None else str(value).encode() for value in found]

@@ -7,14 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamgrad.codecs.avro.framing import UnusableSchema
-from streamgrad.codecs.decoding import open_registry
-from streamgrad.codecs.wire import ID_HEADER, frame_of, header_frame, is_registry_frame
+from streamgrad.codecs.avro.codec import open_registry
+from streamgrad.codecs.wire import (
+    ID_HEADER,
+    UnusableSchema,
+    frame_of,
+    header_frame,
+    is_registry_frame,
+)
 from streamgrad.config import Config
 from streamgrad.errors import ConfigError, DataError
+from streamgrad.events.stream import OnProgress
 from streamgrad.files.dumps.messages import NO_TIMESTAMP, Messages
 from streamgrad.files.dumps.reader import Dump, open_dump
-from streamgrad.files.file_stream import OnProgress
 from streamgrad.files.folders import expand_paths
 from streamgrad.files.opening import open_stream
 from streamgrad.kafka.cluster import Cluster

@@ -9,18 +9,17 @@ import msgspec
 import numpy as np
 import numpy.typing as npt
 
-from streamgrad.codecs.json.encoder import JSON_ENCODER, encode_json
-from streamgrad.codecs.payloads import decode_slices
+from streamgrad.codecs.json.encoder import JSON_ENCODER
 from streamgrad.config import Serve, load_config
 from streamgrad.errors import DataError, ModelError
-from streamgrad.events.cells import Cells
-from streamgrad.features.featurize import Featurizer
-from streamgrad.features.naming import Namer
+from streamgrad.events.stream import EventSlice, EventStream
 from streamgrad.features.rows import Rows
-from streamgrad.jit import Array
-from streamgrad.learners.losses import Link, score
+from streamgrad.features.stages import staged
+from streamgrad.files.in_memory import DictStream, as_json, stream_of
+from streamgrad.learners.scoring import score
 from streamgrad.model.file import load_state
 from streamgrad.model.state import ModelState
+from streamgrad.reports.inspection import shares_of
 from streamgrad.serving.answering import Answerer
 from streamgrad.serving.following import FileFollower, Fixed, Follower, TopicFollower
 from streamgrad.serving.requests import (
@@ -34,7 +33,7 @@ from streamgrad.serving.requests import (
 )
 
 if TYPE_CHECKING:
-    import pyarrow as pa
+    pass
 
 Event = Mapping[str, Any]
 Events = Iterable[Event] | Any  # or a pandas, polars or Arrow table
@@ -77,12 +76,6 @@ class Model:
             return self._answerer.current()
 
     @property
-    def featurizer(self) -> Featurizer:
-        with self._answerer.lock:
-            self._answerer.current()
-            return self._answerer.featurizer
-
-    @property
     def version(self) -> int:
         return self.state.head.version
 
@@ -100,21 +93,12 @@ class Model:
         """A prediction for each event. Raises DataError if one holds an unusable value."""
         if isinstance(events, Mapping):
             raise TypeError("predict takes several events; use predict_one for one")
-        table = _as_table(events)
-        payloads = _as_json(events) if table is None else []
-        parts, first = [np.empty(0)], 0
+        stream = stream_of(events)
         with self._answerer.lock:
-            self._answerer.current()
-            decoder = self._answerer.decoder
-            slices = (
-                decode_slices(decoder, payloads) if table is None else self._decode_table(table)
-            )
-            for cells in slices:
-                for rows, predictions in self.score_cells(cells):
-                    self._check(rows, first, payloads)
-                    parts.append(predictions)
-                    first += len(predictions)
-        return np.concatenate(parts)
+            state = self._answerer.current()
+            predictor, link = state.predictor, state.link
+            parts = [score(predictor, link, rows)[0] for _, rows in self._rows(state, stream)]
+        return np.concatenate([np.empty(0), *parts])
 
     def predict_one(self, event: Event) -> float:
         return self._answerer.predict_one(_encode(event))
@@ -132,7 +116,7 @@ class Model:
         """The `k` candidates with the highest predictions, but for a little exploration."""
         request = _checked(RankRequest, candidates=[], k=k, explore=explore, id=id, log=log)
         request.context = msgspec.Raw(_encode(context))
-        request.candidates = list(map(msgspec.Raw, _as_json(candidates)))
+        request.candidates = list(map(msgspec.Raw, as_json(candidates)))
         return self._answerer.rank(request)
 
     def price(
@@ -157,48 +141,20 @@ class Model:
     def explain(self, event: Event) -> dict[str, float]:
         """Each feature's share, largest first. They add up to the prediction, or its log-odds."""
         with self._answerer.lock:
-            self._answerer.current()
-            cells = self._answerer.decoder.decode(payloads := encode_json([event]))
-            self._check(next(self.score_cells(cells))[0], 0, payloads)
-            return self.explain_cells(cells, 0)
+            state = self._answerer.current()
+            [(events, rows)] = self._rows(state, DictStream([event]))
+            return shares_of(state, self._answerer.featurizer, events.cells, rows)
 
-    def explain_cells(self, cells: Cells, event: int) -> dict[str, float]:
-        state = self._answerer.current()
-        featurizer, scaling = self._answerer.featurizer, state.scaling
-        rows = featurizer.rows(cells, scaling, event, event + 1, labelled=False)
-        link = Link.of(state.spec, scaling)
-        namer, shares = Namer(featurizer, scaling), {"intercept": link.centre}
-        features = (
-            column[: rows.bounds[1]].tolist() for column in (rows.indices, rows.values, rows.groups)
-        )
-        for index, value, group in zip(*features, strict=True):
-            name = namer.name(cells, event, group, index)
-            share = link.spread * value * float(state.values[index])
-            shares[name] = shares.get(name, 0.0) + share
-        return dict(sorted(shares.items(), key=lambda item: -abs(item[1])))
-
-    def score_cells(self, cells: Cells, labelled: bool = False) -> Iterator[tuple[Rows, Array]]:
-        """Like `explain_cells`, this takes no lock."""
-        state = self._answerer.current()
-        scaling = state.scaling
-        link = Link.of(state.spec, scaling)
-        for rows in self._answerer.featurizer.all_rows(cells, scaling, labelled):
-            yield rows, score(state.values, link, rows)[0]
-
-    def _decode_table(self, table: "pa.Table") -> Iterator[Cells]:
-        from streamgrad.files.arrow.columns import decode_columns, require_columns
-
-        tree = self._answerer.featurizer.tree
-        require_columns(table.schema, tree)
-        for batch in table.to_batches():
-            yield from decode_columns(batch, tree)
-
-    def _check(self, rows: Rows, first: int, payloads: list[bytes]) -> None:
-        if rows.status.any():
-            row = int(np.flatnonzero(rows.status)[0])
-            payload = payloads[first + row] if payloads else None
-            cause = self._answerer.featurizer.explain_status(rows, row, payload)
-            raise DataError(f"event {first + row}: {cause}")
+    def _rows(self, state: ModelState, stream: EventStream) -> Iterator[tuple[EventSlice, Rows]]:
+        """Hold the lock."""
+        featurizer = self._answerer.featurizer
+        for events in staged(stream, state.spec, False, featurizer.request):
+            for part, rows in featurizer.parts(events, state.scaling, labelled=False):
+                for row in np.flatnonzero(rows.status)[:1].tolist():
+                    raise DataError(
+                        f"event {part.rows[row]}: {featurizer.explain_event(part, rows, row)}"
+                    )
+                yield part, rows
 
 
 class LiveModel(Model):
@@ -234,34 +190,3 @@ def _checked(kind: type[Asked], **values: Any) -> Asked:
         return msgspec.json.decode(_encode(values), type=kind)
     except msgspec.ValidationError as error:
         raise explain_invalid(error) from None
-
-
-def _is_pandas(events: Events) -> bool:
-    return hasattr(events, "iterrows")
-
-
-def _as_json(events: Any) -> list[bytes]:
-    if _is_pandas(events):
-        return encode_json(events.to_dict("records"))
-    if hasattr(events, "__arrow_c_stream__"):
-        import pyarrow as pa
-
-        return encode_json(pa.table(events).to_pylist(maps_as_pydicts="lossy"))
-    return encode_json(events)
-
-
-def _as_table(events: Events) -> "pa.Table | None":
-    """None for dicts, and for a pandas frame whose columns mix types."""
-    if not (_is_pandas(events) or hasattr(events, "__arrow_c_stream__")):
-        return None
-    import pyarrow as pa
-
-    try:
-        table = pa.table(events)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):
-        return None
-    for at, column in enumerate(table.schema):  # Arrow cannot decode polars' categories as they are
-        if pa.types.is_dictionary(column.type) and column.type.value_type == pa.string_view():
-            plain = pa.dictionary(column.type.index_type, pa.large_string())
-            table = table.set_column(at, column.name, table.column(at).cast(plain))
-    return table

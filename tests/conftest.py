@@ -5,8 +5,14 @@ import secrets
 import pytest
 
 from streamgrad.kafka.broker import LocalBroker
-from tests.brokers import container_broker, given_broker
-from tests.pipeline import Pipeline
+from streamgrad.learners.families import FAMILIES
+from testbed.pipeline import Pipeline
+from tests.support.brokers import container_broker, given_broker
+from tests.support.registry import registry
+from tests.support.selection import run
+from tests.support.toy_family import ToyFamily
+
+__all__ = ["registry", "run"]  # fixtures
 
 # A given broker may hold others' topics, and those of earlier runs.
 _PREFIX = f"test{secrets.token_hex(4)}n"
@@ -41,3 +47,10 @@ def pipeline(broker, tmp_path):
     """A pipeline with a name of its own, whose services are stopped after the test."""
     with Pipeline(f"{_PREFIX}{next(_pipeline_numbers)}", broker, tmp_path) as pipeline:
         yield pipeline
+
+
+@pytest.fixture
+def toy_family(monkeypatch):
+    """Its name, for as long as the test runs."""
+    monkeypatch.setitem(FAMILIES, "toy", ToyFamily)
+    return "toy"

@@ -9,7 +9,6 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from streamgrad.config import Config, Join, LabelValue
-from streamgrad.config.join import loop_topics
 from streamgrad.errors import ConfigError
 from streamgrad.events.values.categories import category_of
 from streamgrad.events.values.readings import usual_readings
@@ -33,7 +32,7 @@ def require_join(config: Config) -> Join:
         raise ConfigError("the config has no [join]; add one with window_s = SECONDS")
     if source.format != "json":
         raise ConfigError('the join writes JSON examples; set source.format = "json"')
-    if len({*loop_topics(config.name, join), *source.topics}) < 2 + len(source.topics):
+    if len({*config.names.loop_topics, *source.topics}) < 2 + len(source.topics):
         raise ConfigError("join.decisions, join.outcomes and source.topic must all differ")
     if join.negatives_kept < 1 and not config.label.weight:
         raise ConfigError('join.negatives_kept needs a field for weights: label.weight = "weight"')

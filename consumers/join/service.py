@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from streamgrad.config import Config
-from streamgrad.config.join import loop_topics
 from streamgrad.consumers.join.examples import require_join
 from streamgrad.consumers.join.session import JoinSession
 from streamgrad.consumers.runtime.service import patiently, step_until
@@ -43,7 +42,7 @@ def ensure_join_topics(cluster: Cluster, config: Config) -> None:
 class Joiner:
     def __init__(self, config: Config, cluster: Cluster) -> None:
         self.counts: Counter[str] = Counter()  # of what has been committed
-        self.topic = loop_topics(config.name, config.join)[0]
+        self.topic = config.names.loop_topics[0]
         self._config = config
         self._cluster = cluster
         self._session: JoinSession | None = None
@@ -51,7 +50,7 @@ class Joiner:
         self._committed_s = 0.0
         self._warned: dict[str, float] = {}
         self._levels = 0, 0.0  # outcomes held, and the most seconds overdue
-        self._member = cluster.consumer(f"{config.name}.joiners")
+        self._member = cluster.consumer(config.names.joiners_group)
         self._member.subscribe([self.topic], self._on_assign, self._on_revoke, self._on_revoke)
 
     def step(self) -> None:
@@ -164,7 +163,7 @@ def run_joiner(
     patiently(lambda: ensure_join_topics(cluster, config))
     with closing(Joiner(config, cluster)) as joiner:
         if metrics:
-            from streamgrad.monitoring.probe_server import serve_endpoints
+            from streamgrad.monitoring.http import serve_endpoints
 
             serve_endpoints(joiner, metrics)
         ends = patiently(lambda: _ends(cluster, joiner.topic)) if until_end else {}

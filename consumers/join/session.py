@@ -22,7 +22,6 @@ from confluent_kafka import (
 from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
 from streamgrad.config import Config
-from streamgrad.config.join import loop_topics
 from streamgrad.consumers.join.examples import Labeller, require_join
 from streamgrad.consumers.join.partitioning import KeySample, find_mismatch, is_widespread
 from streamgrad.consumers.join.window import Checkpoint, PartitionReader, Record, WindowJoin
@@ -65,7 +64,7 @@ class JoinSession:
         self.counts: Counter[str] = Counter()  # since the last commit
         self._join = require_join(config)
         self._cluster = cluster
-        self._topics = loop_topics(config.name, self._join)
+        self._topics = config.names.loop_topics
         self._output = config.require_source().topics[0]
         self._output_partitions = len(cluster.partitions([self._output]))
         partitions = ensure_loop_topics(cluster, config)
@@ -73,7 +72,7 @@ class JoinSession:
         self._outcomes_id = cluster.describe(self._topics)[self._topics[1]][0]
         # The group's generation is what fences a stale joiner. This id only lets a successor end
         # its open transaction at once, and that must come before reading where it got to.
-        own_id = {"transactional.id": f"{config.name}.joiners.{min(numbers)}"}
+        own_id = {"transactional.id": f"{config.names.joiners_group}.{min(numbers)}"}
         self._producer = cluster.producer(**_PRODUCER, **own_id)
         self._producer.init_transactions(3 * REQUEST_TIMEOUT_S)
         self.committed = self._load_checkpoints(member, numbers)
@@ -95,7 +94,9 @@ class JoinSession:
         self._unsent_bytes = 0
         self._recent: Counter[str] = Counter()
         self._has_new_keys = False
-        self._reader = cluster.consumer(f"{config.name}.readers", **{"enable.partition.eof": True})
+        self._reader = cluster.consumer(
+            config.names.readers_group, **{"enable.partition.eof": True}
+        )
         self._reader.assign([TopicPartition(*p, s.next_offset) for p, s in self._streams.items()])
 
     @property

@@ -120,5 +120,5 @@ def open_topics(config: Config, cluster: Cluster, warns: bool = True) -> Topics:
     from streamgrad.kafka.topics import KafkaTopics
 
     topics = patiently(lambda: KafkaTopics(cluster, config))
-    patiently(lambda: ensure_pipeline_topics(cluster, config.name, warns))
+    patiently(lambda: ensure_pipeline_topics(cluster, config.names, warns))
     return topics

@@ -1,4 +1,4 @@
-"""The prediction server's routes, as a bare ASGI application: it has no microseconds to spare."""
+"""The prediction server's routes."""
 
 import hmac
 import logging
@@ -7,11 +7,17 @@ from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 import msgspec
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
 
 from streamgrad.consumers.runtime.vanished_log import VanishedLog
 from streamgrad.consumers.server import openapi
-from streamgrad.consumers.server.metrics import CONTENT_TYPE, RouteStats, ServerMetrics
+from streamgrad.consumers.server.metrics import RouteStats, ServerMetrics
 from streamgrad.errors import DataError, Unavailable
+from streamgrad.monitoring.http import metrics_page
 from streamgrad.serving.answering import Answerer
 from streamgrad.serving.following import Follower
 from streamgrad.serving.requests import OPERATIONS, RequestError, explain_invalid
@@ -57,58 +63,52 @@ class App:
             )
             for path, (request, _, _) in OPERATIONS.items()
         }
-        document = openapi.document(needs_token=bool(token))
-        page = (200, openapi.page(document).encode(), b"text/html; charset=utf-8")
-        self._pages: dict[str, Callable[[], tuple[int, bytes, bytes]]] = {
-            "/": lambda: page,
-            "/docs": lambda: page,
-            "/openapi.json": lambda: (200, _encode(document), _JSON[1]),
-            "/metrics": lambda: (200, self._metrics.exposition(), CONTENT_TYPE),
-            "/healthz": lambda: self._health(without_model=200),
-            "/readyz": lambda: self._health(without_model=503),
-        }
+        self._others = self._pages(needs_token=bool(token))
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        """The four calls go past Starlette, whose routing takes as long as a prediction."""
         began_s, route = time.perf_counter(), self._routes.get(scope["path"])
+        if route is None or scope["method"] != "POST":
+            await self._others(scope, receive, send)  # type: ignore[arg-type]
+            return
         status, headers = 200, [_JSON]
         try:
-            if route is None or scope["method"] != "POST":
-                status, reply, kind = self._page(scope)
-                headers = [(_JSON[0], kind)]
-            else:
-                if self._token:
-                    self._check_token(scope, self._token)
-                message = await receive()
-                body = message.get("body", b"")
-                if message.get("more_body") or len(body) > self._max_body:
-                    body = await self._read_rest(message, receive)
-                reply = _encode(route.answer(route.decode(body)))
+            if self._token:
+                self._check_token(scope, self._token)
+            message = await receive()
+            body = message.get("body", b"")
+            if message.get("more_body") or len(body) > self._max_body:
+                body = await self._read_rest(message, receive)
+            reply = _encode(route.answer(route.decode(body)))
         except Exception as error:
             status, reply = _explain(error)
             headers += error.headers if isinstance(error, _Refusal) else ()
         headers.append((b"content-length", b"%d" % len(reply)))
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": reply})
-        if route:
-            route.stats.note(status, time.perf_counter() - began_s)
-            self._requests += 1
-            if self._requests % _CHECK_FIELDS_EVERY == 0:
-                self._vanished_fields()
+        route.stats.note(status, time.perf_counter() - began_s)
+        self._requests += 1
+        if self._requests % _CHECK_FIELDS_EVERY == 0:
+            self._vanished_fields()
+
+    def _pages(self, needs_token: bool) -> Starlette:
+        pages = {
+            "/metrics": metrics_page(self._metrics),
+            "/healthz": lambda _: self._health(without_model=200),
+            "/readyz": lambda _: self._health(without_model=503),
+        }
+        routes = [Route(path, _on_the_loop(page)) for path, page in pages.items()]
+        routes += [Route(path, self, methods=["POST"]) for path in self._routes]
+        return Starlette(
+            routes=[*routes, *openapi.routes(needs_token)],
+            exception_handlers={HTTPException: _refuse},
+        )
 
     def _vanished_fields(self) -> list[str]:
         self._vanished_log.note(fields := self._answerer.vanished_fields())
         return fields
 
-    def _page(self, scope: Message) -> tuple[int, bytes, bytes]:
-        if scope["path"] in self._routes:
-            raise _Refusal(405, "use POST", (b"allow", b"POST"))
-        if (page := self._pages.get(scope["path"])) is None:
-            raise _Refusal(404, "there is no such path; /docs lists them")
-        if scope["method"] not in ("GET", "HEAD"):
-            raise _Refusal(405, "use GET", (b"allow", b"GET, HEAD"))
-        return page()
-
-    def _health(self, without_model: int) -> tuple[int, bytes, bytes]:
+    def _health(self, without_model: int) -> Response:
         state = self._follower.versions.state
         health = {
             "version": state.head.version if state else None,
@@ -118,7 +118,7 @@ class App:
             "problem": self._follower.problem if state else "there is no model yet",
             "vanished_fields": self._vanished_fields(),
         }
-        return 200 if state else without_model, _encode(health), _JSON[1]
+        return JSONResponse(health, 200 if state else without_model)
 
     @staticmethod
     def _check_token(scope: Message, token: bytes) -> None:
@@ -136,6 +136,21 @@ class App:
         if len(body) > self._max_body:
             raise _Refusal(413, f"the body is over {self._max_body:,} bytes; send less at a time")
         return bytes(body)
+
+
+def _on_the_loop(page: Callable[[Request], Response]) -> Callable[[Request], Awaitable[Response]]:
+    """Starlette would give it a thread, on which it could meet counters as they change."""
+
+    async def answer(request: Request) -> Response:
+        return page(request)
+
+    return answer
+
+
+async def _refuse(_: Request, error: Any) -> Response:
+    allowed = (error.headers or {}).get("Allow")
+    message = f"use {allowed}" if allowed else "there is no such path; /docs lists them"
+    return JSONResponse({"error": message, "field": None}, error.status_code, error.headers)
 
 
 def _explain(error: Exception) -> tuple[int, bytes]:

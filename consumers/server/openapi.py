@@ -1,11 +1,12 @@
-"""The server's OpenAPI document, made from the types that it decodes, and a page that shows it."""
+"""The server's OpenAPI document, made from the types that it decodes, and Swagger UI to show it."""
 
-import json
-from html import escape
 from importlib.metadata import version
 from typing import Annotated, Any
 
 import msgspec
+from starlette.responses import HTMLResponse, JSONResponse
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
 
 from streamgrad.serving.requests import OPERATIONS
 
@@ -22,15 +23,27 @@ _PAGES = {
     "/readyz": "The same, but 503 until there is a model.",
     "/metrics": "Prometheus metrics.",
 }
-_STYLE = (
-    "body{font:16px/1.5 system-ui;max-width:60em;margin:2em auto;padding:0 1em}"
-    "td{padding:.15em 1.5em .15em 0;vertical-align:top}td:first-child{font-family:monospace}"
-)
+_PAGE = """<!doctype html><meta charset="utf-8"><title>streamgrad</title>
+<link rel="stylesheet" href="docs/swagger-ui.css"><div id="ui"></div>
+<script src="docs/swagger-ui-bundle.js"></script>
+<script>SwaggerUIBundle({url: "openapi.json", dom_id: "#ui"})</script>
+"""
 
 
 class Failure(msgspec.Struct):
     error: str
     field: Annotated[str | None, msgspec.Meta(description="Such as events[3].price.")]
+
+
+def routes(needs_token: bool) -> list[BaseRoute]:
+    """The page's scripts come from this server too, so it works with no internet."""
+    page, described = HTMLResponse(_PAGE), JSONResponse(document(needs_token))
+    return [
+        Route("/", page, methods=["GET"]),
+        Route("/docs", page, methods=["GET"]),
+        Route("/openapi.json", described, methods=["GET"]),
+        Mount("/docs", StaticFiles(packages=[("swagger_ui", "static")])),
+    ]
 
 
 def document(needs_token: bool) -> dict[str, Any]:
@@ -62,41 +75,7 @@ def document(needs_token: bool) -> dict[str, Any]:
     }
 
 
-def page(described: dict[str, Any]) -> str:
-    """Plain HTML, so that it works where a browser can fetch no scripts."""
-    calls = {
-        f"POST {path}": f"{summary} Takes {request.__name__}; gives {answer.__name__}."
-        for path, (request, answer, summary) in OPERATIONS.items()
-    } | {f"GET {path}": summary for path, summary in _PAGES.items()}
-    tables = {"Calls": list(map(list, calls.items())), "Errors": list(map(list, _FAILURES.items()))}
-    for name, schema in described["components"]["schemas"].items():
-        tables[name] = [
-            [field, _type_text(about), _default_text(about), about.get("description", "")]
-            for field, about in schema["properties"].items()
-        ]
-    parts = [
-        f"<!doctype html><title>streamgrad</title><style>{_STYLE}</style><h1>streamgrad</h1>",
-        '<p>For tools: <a href="openapi.json">openapi.json</a></p>',
-    ]
-    for title, rows in tables.items():
-        cells = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in rows)
-        parts.append(f"<h2>{title}</h2><table><tr>{'<tr>'.join(cells)}</table>")
-    return "\n".join(parts)
-
-
 def _body(kind: type, **rest: Any) -> dict[str, Any]:
     return {
         "content": {"application/json": {"schema": {"$ref": _REFERENCE + kind.__name__}}}
     } | rest
-
-
-def _type_text(schema: dict[str, Any]) -> str:
-    if "anyOf" in schema:
-        return " or ".join(map(_type_text, schema["anyOf"]))
-    if "items" in schema:
-        return f"list of {_type_text(schema['items'])}"
-    return str(schema.get("type") or schema["$ref"].removeprefix(_REFERENCE))
-
-
-def _default_text(schema: dict[str, Any]) -> str:
-    return f"default {json.dumps(schema['default'])}" if "default" in schema else ""

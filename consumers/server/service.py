@@ -3,26 +3,18 @@
 import gc
 import ipaddress
 import logging
-import os
-import socket
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
-
-import uvicorn
 
 from streamgrad.config import Config, Serve
 from streamgrad.consumers.server.app import App
-from streamgrad.errors import DataError, StreamgradError, Unavailable
+from streamgrad.errors import DataError, Unavailable
+from streamgrad.monitoring.http import listen, server_of
 from streamgrad.serving.answering import Answerer
 from streamgrad.serving.following import FileFollower, TopicFollower
 
 log = logging.getLogger(__name__)
-
-_BACKLOG = 2048
-_KEEP_ALIVE_S = 75  # longer than load balancers keep a connection idle
-_DRAIN_S = 10
 
 
 def run_server(
@@ -45,35 +37,8 @@ def run_server(
             shown = f"[{host}]" if ":" in host else host
             log.info("Serving on http://%s:%d; /docs describes the calls", shown, port)
             if not signalled():  # from here on, uvicorn takes the signals
-                serve_app(app, listener)
-
-
-def listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
-        raise StreamgradError(f"cannot listen on {host}:{port}: {cause}") from None
-
-
-def serve_app(app: Any, listener: socket.socket) -> None:
-    config = uvicorn.Config(
-        app,
-        interface="asgi3",
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        log_level="error",
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        backlog=_BACKLOG,
-        timeout_keep_alive=_KEEP_ALIVE_S,
-        timeout_graceful_shutdown=_DRAIN_S,
-    )
-    gc.freeze()
-    uvicorn.Server(config).run([listener])
+                gc.freeze()
+                server_of(app).run([listener])
 
 
 def _warm_up(answerer: Answerer) -> None:

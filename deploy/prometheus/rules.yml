@@ -1,4 +1,4 @@
-# docs/runbook.md has an entry for each alert. Test with: promtool test rules rules_test.yml
+# docs/guides/runbook.md has an entry for each alert. Test with: promtool test rules rules_test.yml
 groups:
   - name: streamgrad
     rules:
@@ -22,7 +22,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.pipeline }}: the cost is far above a constant's"
-          runbook: docs/runbook.md#streamgraddiverging
+          runbook: docs/guides/runbook.md#streamgraddiverging
 
       - alert: StreamgradModelHeld
         expr: |
@@ -34,7 +34,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.pipeline }}: servers stay on an earlier version ({{ $labels.reason }})"
-          runbook: docs/runbook.md#streamgradmodelheld
+          runbook: docs/guides/runbook.md#streamgradmodelheld
 
       - alert: StreamgradNoBetterThanBaseline
         expr: |
@@ -48,7 +48,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.pipeline }}: predicting the mean label would cost no more"
-          runbook: docs/runbook.md#streamgradnobetterthanbaseline
+          runbook: docs/guides/runbook.md#streamgradnobetterthanbaseline
 
       - alert: StreamgradMiscalibrated
         expr: |
@@ -61,7 +61,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.pipeline }}: the mean prediction is off by {{ $value | humanizePercentage }}"
-          runbook: docs/runbook.md#streamgradmiscalibrated
+          runbook: docs/guides/runbook.md#streamgradmiscalibrated
 
       # Events wait and none is taken in. An old model with nothing to learn is not stale.
       - alert: StreamgradStaleModel
@@ -74,7 +74,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.pipeline }}: events wait unlearned in {{ $value }} partitions"
-          runbook: docs/runbook.md#streamgradstalemodel
+          runbook: docs/guides/runbook.md#streamgradstalemodel
 
       - alert: StreamgradLagGrowing
         expr: |
@@ -84,7 +84,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.pipeline }}: the lag is {{ $value | humanize }} events, and growing"
-          runbook: docs/runbook.md#streamgradlaggrowing
+          runbook: docs/guides/runbook.md#streamgradlaggrowing
 
       - alert: StreamgradRejects
         expr: |
@@ -95,7 +95,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.pipeline }}: {{ $value | humanizePercentage }} of events are rejected"
-          runbook: docs/runbook.md#streamgradrejects
+          runbook: docs/guides/runbook.md#streamgradrejects
 
       # Events are lost while services are down, which `increase` would not see across the gap.
       - alert: StreamgradDataLost
@@ -109,7 +109,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.pipeline }}: retention deleted {{ $value | humanize }} offsets unread"
-          runbook: docs/runbook.md#streamgraddatalost
+          runbook: docs/guides/runbook.md#streamgraddatalost
 
       # Looking a day back keeps this firing when every service of the pipeline is gone.
       - alert: StreamgradNoReducer
@@ -120,7 +120,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.pipeline }}: no reducer is merging"
-          runbook: docs/runbook.md#streamgradnoreducer
+          runbook: docs/guides/runbook.md#streamgradnoreducer
 
       - alert: StreamgradBrokerDown
         expr: min by (pipeline) (streamgrad_broker_up) == 0
@@ -128,4 +128,4 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.pipeline }}: a service cannot get offsets from Kafka"
-          runbook: docs/runbook.md#streamgradbrokerdown
+          runbook: docs/guides/runbook.md#streamgradbrokerdown

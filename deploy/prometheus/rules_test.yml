@@ -26,7 +26,7 @@ tests:
           - exp_labels: {pipeline: bad, severity: page}
             exp_annotations:
               summary: "bad: the cost is far above a constant's"
-              runbook: docs/runbook.md#streamgraddiverging
+              runbook: docs/guides/runbook.md#streamgraddiverging
 
   - name: a hold fires until it is lifted
     interval: 1m
@@ -44,7 +44,7 @@ tests:
           - exp_labels: {pipeline: bad, severity: page, reason: labels_collapsed}
             exp_annotations:
               summary: "bad: servers stay on an earlier version (labels_collapsed)"
-              runbook: docs/runbook.md#streamgradmodelheld
+              runbook: docs/guides/runbook.md#streamgradmodelheld
       - {eval_time: 7m, alertname: StreamgradModelHeld, exp_alerts: []}
 
   - name: a young model gets time, and a diverging one has its own alert
@@ -84,7 +84,7 @@ tests:
           - exp_labels: {pipeline: bad, severity: ticket}
             exp_annotations:
               summary: "bad: predicting the mean label would cost no more"
-              runbook: docs/runbook.md#streamgradnobetterthanbaseline
+              runbook: docs/guides/runbook.md#streamgradnobetterthanbaseline
 
   - name: a bias must be large and last
     interval: 1m
@@ -108,7 +108,7 @@ tests:
           - exp_labels: {pipeline: bad, severity: ticket}
             exp_annotations:
               summary: "bad: the mean prediction is off by 25%"
-              runbook: docs/runbook.md#streamgradmiscalibrated
+              runbook: docs/guides/runbook.md#streamgradmiscalibrated
 
   - name: one stuck partition is stale, and an idle or a busy pipeline is not
     interval: 1m
@@ -141,7 +141,7 @@ tests:
           - exp_labels: {pipeline: bad, severity: page}
             exp_annotations:
               summary: "bad: events wait unlearned in 1 partitions"
-              runbook: docs/runbook.md#streamgradstalemodel
+              runbook: docs/guides/runbook.md#streamgradstalemodel
 
   - name: a backlog that shrinks, or a lag of a second, is no alert
     interval: 1m
@@ -166,7 +166,7 @@ tests:
           - exp_labels: {pipeline: bad, severity: ticket}
             exp_annotations:
               summary: "bad: the lag is 20k events, and growing"
-              runbook: docs/runbook.md#streamgradlaggrowing
+              runbook: docs/guides/runbook.md#streamgradlaggrowing
 
   - name: rejects count as a share of recent events
     interval: 1m
@@ -190,7 +190,7 @@ tests:
           - exp_labels: {pipeline: bad, severity: page}
             exp_annotations:
               summary: "bad: 25% of events are rejected"
-              runbook: docs/runbook.md#streamgradrejects
+              runbook: docs/guides/runbook.md#streamgradrejects
 
   - name: a loss during an outage of hours fires for an hour
     interval: 1m
@@ -208,7 +208,7 @@ tests:
           - exp_labels: {pipeline: bad, severity: page}
             exp_annotations:
               summary: "bad: retention deleted 20 offsets unread"
-              runbook: docs/runbook.md#streamgraddatalost
+              runbook: docs/guides/runbook.md#streamgraddatalost
       - {eval_time: 65m, alertname: StreamgradDataLost, exp_alerts: []}
       - eval_time: 245m
         alertname: StreamgradDataLost
@@ -216,7 +216,7 @@ tests:
           - exp_labels: {pipeline: bad, severity: page}
             exp_annotations:
               summary: "bad: retention deleted 500 offsets unread"
-              runbook: docs/runbook.md#streamgraddatalost
+              runbook: docs/guides/runbook.md#streamgraddatalost
       - {eval_time: 305m, alertname: StreamgradDataLost, exp_alerts: []}
 
   - name: a spare that takes over is enough, and a pipeline that vanishes is not forgotten
@@ -240,14 +240,14 @@ tests:
           - exp_labels: {pipeline: bad, severity: page}
             exp_annotations:
               summary: "bad: no reducer is merging"
-              runbook: docs/runbook.md#streamgradnoreducer
+              runbook: docs/guides/runbook.md#streamgradnoreducer
       - eval_time: 2h
         alertname: StreamgradNoReducer
         exp_alerts:
           - exp_labels: {pipeline: bad, severity: page}
             exp_annotations:
               summary: "bad: no reducer is merging"
-              runbook: docs/runbook.md#streamgradnoreducer
+              runbook: docs/guides/runbook.md#streamgradnoreducer
 
   - name: a broker that restarts quickly is no alert
     interval: 1m
@@ -263,4 +263,4 @@ tests:
           - exp_labels: {pipeline: bad, severity: page}
             exp_annotations:
               summary: "bad: a service cannot get offsets from Kafka"
-              runbook: docs/runbook.md#streamgradbrokerdown
+              runbook: docs/guides/runbook.md#streamgradbrokerdown

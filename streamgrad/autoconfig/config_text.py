@@ -5,8 +5,11 @@ import textwrap
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import tomli_w
+
 from streamgrad.autoconfig.infer import Inferred
 from streamgrad.config import Files, Source, parse_config
+from streamgrad.learners.losses import LOSSES
 
 LINE_WIDTH = 100
 
@@ -23,7 +26,6 @@ _TABLE_COMMENTS = {
     "time_format": "the order of day and month, or the unit of a number",
 }
 _LABEL_KEYS = ("field", "positive", "negative", "positive_if", "filter", "id")
-_LOSS_COMMENTS = {"logistic": "predicts a probability", "squared": "predicts a quantity"}
 
 
 def config_text(
@@ -46,14 +48,14 @@ def config_text(
             features += ["", f"[features.{key}]  # {comment}", *_properties(by_field)]
     file_settings = _settings(**{key: getattr(files, key) for key in files.__struct_fields__})
     tables = [
-        [f"name = {_value(name)}  # prefix of the topics and consumer groups"],
+        [f"{_settings(name=name)[0]}  # prefix of the topics and consumer groups"],
         [
             "[label]",
             *_comments(inferred.label_notes),
             *_settings(**{key: getattr(label, key) for key in _LABEL_KEYS}),
         ],
         features,
-        ["[model]", f"loss = {_value(loss)}  # {_LOSS_COMMENTS[loss]}"],
+        ["[model]", f"{_settings(loss=loss)[0]}  # predicts {LOSSES[loss].predicts}"],
         ["[files]", *file_settings] if file_settings else [],
         [
             "[kafka]  # librdkafka properties; ${VAR} is expanded",
@@ -73,31 +75,20 @@ def config_text(
 
 
 def _settings(**values: Any) -> list[str]:
-    lines = []
-    for key, value in values.items():
-        if value is None or value == ():
-            continue
-        line = f"{key} = {_value(value)}"
-        if len(line) <= LINE_WIDTH or not isinstance(value, tuple):
-            lines.append(line)
-            continue
-        lines += [f"{key} = [", "   "]
-        for item in map(_value, value):
-            if lines[-1].strip() and len(lines[-1]) + len(item) + 2 > LINE_WIDTH:
-                lines.append("   ")
-            lines[-1] += f" {item},"
-        lines.append("]")
-    return lines
+    return _properties({key: value for key, value in values.items() if value not in (None, ())})
 
 
 def _properties(table: Mapping[str, Any]) -> list[str]:
-    return [f"{_value(key)} = {_value(value)}" for key, value in table.items()]
+    statements = (tomli_w.dumps({key: value}).split("\n")[:-1] for key, value in table.items())
+    return [_printable(line) for lines in statements for line in _on_one_line(lines)]
 
 
-def _value(value: Any) -> str:
-    if isinstance(value, tuple):
-        return f"[{', '.join(map(_value, value))}]"
-    return _printable(json.dumps(value, ensure_ascii=False))
+def _on_one_line(lines: list[str]) -> list[str]:
+    """A list, if it fits."""
+    if len(lines) == 1:
+        return lines
+    joined = lines[0] + " ".join(map(str.lstrip, lines[1:-1])).removesuffix(",") + lines[-1]
+    return [joined] if len(joined) <= LINE_WIDTH else lines
 
 
 def _comments(notes: Iterable[str]) -> list[str]:

@@ -15,6 +15,7 @@ from streamgrad.autoconfig.selecting import Selector, fields_with_codes
 from streamgrad.autoconfig.survey import Leaf, as_number, is_missing, leaves, survey
 from streamgrad.config import MAX_FIELDS, Features, Label, LabelValue, Learning
 from streamgrad.config.conditions import parse_filter, split_comparison
+from streamgrad.config.model import usual_loss
 from streamgrad.errors import ConfigError, DataError, listed, near_match
 from streamgrad.events.request import fold
 from streamgrad.events.values.vocabulary import NO_NUMBER_WORDS, TRUTHS
@@ -104,7 +105,7 @@ def infer_config(
     return Inferred(
         label=target.label,
         features=features,
-        model=Learning(loss="logistic" if target.binary else "squared"),
+        model=Learning(loss=usual_loss("binary" if target.binary else "quantity")),
         label_notes=tuple(label_notes),
         feature_notes=feature_notes,
     )

@@ -10,12 +10,12 @@ import numpy as np
 
 from streamgrad.autoconfig.selecting import Selector, filter_only
 from streamgrad.autoconfig.survey import Leaf, leaves, survey
+from streamgrad.codecs.formats import codec_of
 from streamgrad.codecs.forms import other_message_form
 from streamgrad.codecs.wire import Encoded
 from streamgrad.config import MAX_FIELDS, Features, Files
 from streamgrad.config.conditions import split_comparison
 from streamgrad.errors import DataError
-from streamgrad.events.paths import FieldTree
 from streamgrad.events.reasons import OK
 from streamgrad.events.request import FieldRequest, fold
 from streamgrad.events.values.categories import read_categories
@@ -24,7 +24,7 @@ from streamgrad.files.batches import FileBatch
 from streamgrad.files.decoding import FileDecoder
 from streamgrad.files.folders import expand_paths, shared_folder
 from streamgrad.files.opening import STDIN, sampled_stdin_bytes
-from streamgrad.files.python_events import as_plain_values
+from streamgrad.files.python_events import as_values
 from streamgrad.files.reading import NoRows, read_each, slice_of
 from streamgrad.jit import Array
 
@@ -85,14 +85,16 @@ class _Sampler:
             if len(batch.events) <= room:
                 return True
             batch = replace(batch, events=slice_of(batch.events, room, len(batch.events)))
-        is_json = isinstance(batch.events, Encoded) and batch.events.format == "json"
-        if is_json or batch.first_row == 0:
+        lacks_schema = (
+            isinstance(batch.events, Encoded) and not codec_of(batch.events.format).has_schema
+        )
+        if lacks_schema or batch.first_row == 0:
             last = self._values(batch, max(len(batch.events) - _ROWS_PROBED, 0), _ROWS_PROBED)
             self._note_fields([event for event in last if event], is_sampled=False)
         if self._is_searching and (rows := self._find_rows(batch)):
             values = self._values(batch, rows[0], rows[-1] + 1 - rows[0])
             self.events += filter(None, (values[row - rows[0]] for row in rows))
-        return self._is_searching or (is_json and batch.first_row < _JSON_ROWS_PROBED)
+        return self._is_searching or (lacks_schema and batch.first_row < _JSON_ROWS_PROBED)
 
     @property
     def _is_searching(self) -> bool:
@@ -103,7 +105,7 @@ class _Sampler:
     def _values(self, batch: FileBatch, start: int, count: int) -> list[Event | None]:
         events = slice_of(batch.events, start, count)
         try:
-            values = as_plain_values(events)
+            values = as_values(events, as_decoded=True)
         except (ValueError, ArithmeticError) as error:
             raise DataError(f"{batch.place(start)} or later: unreadable value: {error}") from None
         if isinstance(events, Encoded) and not self.complaint:
@@ -172,13 +174,13 @@ class _Sampler:
     def _read(self, batch: FileBatch, fields: list[str]) -> tuple[Array, Array, Array, Array]:
         """The row, field and hash of each value that an example has; and the examples' rows."""
         if self._decoder is None or self._decoder[0] != fields:
-            self._decoder = fields, FileDecoder(FieldTree(fields), FieldRequest(optional=fields))
+            self._decoder = fields, FileDecoder(FieldRequest(fields=fields, optional=fields))
         blanks = {field: self._blanks[field] for field in fields if self._blanks.get(field)}
         readings = readings_of(fields, Features(categorical=tuple(fields), missing=dict(blanks)))
         selector = Selector(self._filter, fields) if self._filter else None
         parts, first = [], 0
         for cells in self._decoder[1].decode(batch):
-            cells = selector.select(cells) if selector else cells
+            cells = selector.apply(cells) if selector else cells
             used, is_example = cells.cells[: cells.bounds[-1]], cells.status == OK
             read_categories(readings, cells.data, used, names := np.empty(len(used), np.int64))
             rows = np.repeat(np.arange(len(is_example)), np.diff(cells.bounds))

@@ -44,7 +44,7 @@ class Selector(Examples):
         super().__init__(label, self._fields, readings_of(self._fields, features), warns=False)
 
     def cells_of(self, events: Sequence[Mapping[str, Any]]) -> Cells:
-        return self.select(JsonDecoder(FieldTree(self._fields)).decode(encode_json(events)))
+        return self.apply(JsonDecoder(FieldTree(self._fields)).decode(encode_json(events)))
 
     def among(self, events: Sequence[Event]) -> list[Event]:
         return list(compress(events, self.cells_of(events).status != SKIPPED))

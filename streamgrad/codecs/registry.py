@@ -11,8 +11,7 @@ from cachetools import TTLCache
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
-from streamgrad.codecs.avro.framing import UnusableSchema
-from streamgrad.codecs.wire import ID_FRAME_BYTES, id_frame, is_registry_frame
+from streamgrad.codecs.wire import ID_FRAME_BYTES, UnusableSchema, id_frame, is_registry_frame
 from streamgrad.config.section import expand_variables
 from streamgrad.errors import ConfigError, Unavailable
 

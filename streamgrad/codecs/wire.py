@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from streamgrad.config.source import Framing
+from streamgrad.config.source import Format, Framing
 
 BARE = b""
 SINGLE_OBJECT = b"\xc3\x01"
@@ -19,7 +19,7 @@ _LENGTHS = {b"\0": ID_FRAME_BYTES, b"\1": 17, SINGLE_OBJECT[:1]: 10}
 class Wire(NamedTuple):
     """How events are written. With no `framing` they are bare, unless they prove otherwise."""
 
-    format: Literal["avro", "json"]
+    format: Format
     framing: Framing | None
     schemas: Mapping[bytes, Any]  # by frame; a registry may know more
 
@@ -44,15 +44,6 @@ def is_registry_frame(frame: bytes) -> bool:
 
 def id_frame(schema_id: int) -> bytes:
     return b"\0" + schema_id.to_bytes(4)
-
-
-def fingerprint_frame(schema: Any) -> bytes:
-    from fastavro.schema import fingerprint, to_parsing_canonical_form
-
-    from streamgrad.codecs.avro.schemas import parse_schema
-
-    canonical = to_parsing_canonical_form(parse_schema(schema)[0])
-    return SINGLE_OBJECT + bytes.fromhex(fingerprint(canonical, "CRC-64-AVRO"))
 
 
 def header_frame(headers: Any) -> bytes:
@@ -80,7 +71,7 @@ class Encoded:
     """Events as bytes. None is a tombstone."""
 
     payloads: Sequence[bytes | None]
-    format: Literal["avro", "json"]
+    format: Format
     framing: Framing | None = None
     schemas: Mapping[bytes, Any] = field(default_factory=dict)
 
@@ -90,3 +81,16 @@ class Encoded:
 
     def __len__(self) -> int:
         return len(self.payloads)
+
+
+def framing_of(sample: Sequence[tuple[bytes, Any]]) -> Framing | None:
+    """What most of these values, each with its headers, look framed as."""
+    frames = [header_frame(headers) or frame_of(value) for value, headers in sample]
+    if 2 * sum(map(is_registry_frame, frames)) > len(frames):
+        return "confluent"
+    is_single = 2 * sum(frame.startswith(SINGLE_OBJECT) for frame in frames) > len(frames)
+    return "single-object" if is_single else None
+
+
+class UnusableSchema(Exception):
+    """A frame names a schema that is not Avro, or not whole."""

@@ -13,7 +13,8 @@ from streamgrad.config.features import MAX_FIELDS, Features
 from streamgrad.config.files import Files
 from streamgrad.config.join import Join
 from streamgrad.config.label import Label, LabelValue
-from streamgrad.config.model import Learning
+from streamgrad.config.model import LABEL_KINDS, Learning, usual_loss
+from streamgrad.config.names import KafkaNames
 from streamgrad.config.section import Section, expand_variables
 from streamgrad.config.serve import Serve
 from streamgrad.config.source import Source, is_inline_schema
@@ -56,10 +57,13 @@ class Config(Section, frozen=True, kw_only=True):
         for name in sorted(set(self.features.missing) - set(fields)):
             hint = near_match(name, fields)
             raise ValueError(f'features.missing names "{name}", which nothing reads{hint}')
-        if self.model.loss == "squared" and self.label.positive != ():
-            raise ValueError('label.positive needs model.loss = "logistic"')
-        if self.model.loss == "squared" and self.label.negatives_kept != 1:
-            raise ValueError('label.negatives_kept needs model.loss = "logistic"')
+        if LABEL_KINDS[self.model.loss] != "binary":
+            for key in self.label.binary_keys:
+                raise ValueError(f'label.{key} needs model.loss = "{usual_loss("binary")}"')
+
+    @property
+    def names(self) -> KafkaNames:
+        return KafkaNames.of(self.name, self.join)
 
     def require_source(self) -> Source:
         if self.source is None:

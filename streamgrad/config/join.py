@@ -16,9 +16,3 @@ class Join(Section, frozen=True, kw_only=True):
     negatives_kept: Annotated[float, Meta(ge=1e-6, le=1)] = 1.0
     stop_on_mismatch: bool = True
     partitions: Annotated[int, Meta(ge=1, le=10_000)] = 8  # of the topics that have to be made
-
-
-def loop_topics(name: str, join: Join | None) -> tuple[str, str]:
-    """The topics of decisions and of outcomes."""
-    decisions, outcomes = (join.decisions, join.outcomes) if join else (None, None)
-    return decisions or f"{name}.decisions", outcomes or f"{name}.outcomes"

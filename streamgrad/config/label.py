@@ -33,6 +33,12 @@ class Label(Section, frozen=True, kw_only=True):
         parse_filter(self.filter)
 
     @property
+    def binary_keys(self) -> list[str]:
+        """The keys that are set, and that only a label of two classes can have."""
+        usual = {"positive": (), "positive_if": None, "negatives_kept": 1}
+        return [key for key, value in usual.items() if getattr(self, key) != value]
+
+    @property
     def rule(self) -> Condition | None:
         return None if self.positive_if is None else parse_comparison(self.field, self.positive_if)
 

@@ -10,11 +10,22 @@ from streamgrad.config.section import (
     Section,
 )
 
+LossName = Literal["logistic", "squared"]
+LabelKind = Literal["binary", "quantity"]
+
+# The first loss of a kind is the usual one for it.
+LABEL_KINDS: dict[LossName, LabelKind] = {"logistic": "binary", "squared": "quantity"}
+
+
+def usual_loss(kind: LabelKind) -> LossName:
+    return next(loss for loss, its_kind in LABEL_KINDS.items() if its_kind == kind)
+
 
 class Learning(Section, frozen=True, kw_only=True):
     """The [model] table."""
 
-    loss: Literal["logistic", "squared"] = "logistic"
+    family: str = "linear"
+    loss: LossName = "logistic"
     bits: Annotated[int, Meta(ge=8, le=26)] = 22
     scaling: bool = True
     l1: NonNegative = 0.0

@@ -10,13 +10,14 @@ from msgspec import Meta
 from streamgrad.config.section import Names, Section, TopicName
 from streamgrad.errors import ConfigError
 
+Format = Literal["avro", "json"]
 Framing = Literal["bare", "confluent", "single-object"]
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 
 class Source(Section, frozen=True, kw_only=True):
     topic: TopicName | Annotated[tuple[TopicName, ...], Meta(min_length=1)]
-    format: Literal["avro", "json"] = "avro"
+    format: Format = "avro"
     schema: str | None = None  # a path, or the schema's own JSON
     registry: str | dict[str, str | int | float | bool] | None = None  # a URL, or client settings
     framing: Framing | None = None

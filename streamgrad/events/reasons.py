@@ -4,7 +4,6 @@ MAX_EVENT_BYTES = 8 << 20
 MAX_DEPTH = 64
 MAX_VALUES = 100_000
 MAX_FEATURES = 100_000
-REJECTS_SHOWN = 5  # by a command that reads files
 
 # Plain integers, because kernels return them.
 OK = 0

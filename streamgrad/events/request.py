@@ -1,4 +1,4 @@
-"""Matching the fields that a config names to the columns that a table has."""
+"""The fields that are asked of some events, and how a table's columns are matched to them."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -7,7 +7,7 @@ from functools import cached_property
 
 from streamgrad.config import MAX_FIELDS
 from streamgrad.errors import DataError, listed, near_match, nearest
-from streamgrad.events.paths import flat_name
+from streamgrad.events.paths import FieldTree, flat_name
 
 _RENAMED = 0.8  # how alike another column's name must be to be the same one, misspelt
 
@@ -22,6 +22,9 @@ class FieldRequest:
     """The fields to read: all of them if `fields` is None."""
 
     fields: Sequence[str] | None = None
+    features: int = 0  # so many of the first fields are a model's
+    as_stored: bool = False  # as the model's `Spec` has it
+    checks_names: bool = False  # an event must have some of the features, and misspell none
     optional: Collection[str] = ()
     verbatim: Collection[str] = ()  # whose local numbers and dates are left as they are
     row_path: str | None = None  # a file may have the rows of change events, with no envelope
@@ -29,6 +32,10 @@ class FieldRequest:
     is_elsewhere: Callable[[str], bool] = lambda _: False  # in another of the files
     keeps_dates: bool = False  # even 01/02/2024, as a sample does
     header_has: str | None = None  # where all fields are read: one that is known to be there
+
+    @cached_property
+    def tree(self) -> FieldTree:
+        return FieldTree(self.fields or (), self.features, self.row_path, self.as_stored)
 
     @property
     def header_names(self) -> list[list[str]]:

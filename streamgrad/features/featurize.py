@@ -8,11 +8,11 @@ from streamgrad.codecs.forms import other_message_form
 from streamgrad.codecs.json.names import explain_names, paths_of_event
 from streamgrad.events import reasons
 from streamgrad.events.cells import Cells
+from streamgrad.events.stream import EventSlice
 from streamgrad.features.layout import Layout
 from streamgrad.features.row_kernel import ROOM, featurize_rows
 from streamgrad.features.rows import SPARE_FEATURES, Rows
 from streamgrad.features.spec import Spec
-from streamgrad.features.stages.examples import Examples
 from streamgrad.jit import Array
 
 
@@ -22,8 +22,8 @@ class Featurizer:
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
         self.layout = Layout(spec)
-        self.tree = spec.tree()
-        self._examples = Examples(spec.label, spec.fields, self.layout.tables.readings)
+        self.request = spec.request(labelled=False)
+        self.tree = self.request.tree
         self._scratch = self.layout.new_scratch()
         self._numbers = len(spec.numbers)
         # Features of bounded count are appended before the room is checked, and kernels read ahead.
@@ -33,7 +33,6 @@ class Featurizer:
 
     def rows(self, cells: Cells, scaling: Array, start: int, stop: int, labelled: bool) -> Rows:
         """Rows for the events from `start`: at least one, and as many before `stop` as fit."""
-        cells = self._examples.select(cells) if labelled else cells
         count = stop - start
         rows = Rows(
             bounds=np.empty(count + 1, np.int64),
@@ -57,6 +56,17 @@ class Featurizer:
             rows = self.rows(cells, scaling, start, len(cells.status), labelled)
             start += len(rows.status)
             yield rows
+
+    def parts(
+        self, events: EventSlice, scaling: Array, labelled: bool
+    ) -> Iterator[tuple[EventSlice, Rows]]:
+        """`all_rows`, each with the events that it is of."""
+        start = 0
+        for rows in self.all_rows(events.cells, scaling, labelled):
+            yield events.part(start, start := start + len(rows.status)), rows
+
+    def explain_event(self, events: EventSlice, rows: Rows, event: int) -> str:
+        return self.explain_status(rows, event, events.payloads[event] if events.payloads else None)
 
     def explain_status(self, rows: Rows, event: int, payload: bytes | None = None) -> str:
         return self.explain(rows.status[event], rows.culprits[event], payload)

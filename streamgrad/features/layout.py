@@ -56,7 +56,7 @@ class Tables(NamedTuple):
     label_field: int
     linear_count: int  # the `linear` numbers come first
     linear_reach: float
-    logistic: bool
+    is_binary: bool
     negative_weight: float
 
 
@@ -111,7 +111,7 @@ class Layout:
             label_field=label,
             linear_count=len(features.linear),
             linear_reach=LINEAR_REACH if spec.scaling else math.inf,
-            logistic=spec.loss == "logistic",
+            is_binary=spec.is_binary,
             negative_weight=1 / spec.label.negatives_kept,
         )
 

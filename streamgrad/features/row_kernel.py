@@ -113,7 +113,7 @@ def _is_among(category: int, categories: Array) -> bool:
 def _read_label(
     tables: Tables, scaling: Array, data: Array, cell: Any, rows: Rows, row: int
 ) -> int:
-    if not tables.logistic:
+    if not tables.is_binary:
         kind, value = read_rare_quantity(tables.readings, data, cell)
         if kind != TEXT and kind != MISSING:
             rows.labels[row] = rows.numbers[row, -1] = as_number(kind, value)
@@ -311,7 +311,7 @@ def _featurize_event(
     if labelled and math.isnan(rows.labels[row]):
         rows.culprits[row] = tables.label_field
         return reasons.NO_LABEL, count
-    if tables.logistic and rows.labels[row] == 0:
+    if tables.is_binary and rows.labels[row] == 0:
         rows.weights[row] *= tables.negative_weight
     return OK, count
 

@@ -8,8 +8,6 @@ import math
 
 import numpy as np
 
-from streamgrad.events.reasons import OK
-from streamgrad.features.rows import Rows
 from streamgrad.features.spec import Spec
 from streamgrad.jit import Array
 
@@ -24,7 +22,7 @@ def read_scaling(stored: bytes | None, spec: Spec) -> Array:
         return np.frombuffer(stored).reshape(-1, 2).copy()
     scaling = np.zeros((len(spec.numbers) + 1, 2))
     if not spec.scaling:
-        scaling[: None if spec.loss == "squared" else -1, SPREAD] = 1
+        scaling[: -1 if spec.is_binary else None, SPREAD] = 1
     return scaling
 
 
@@ -33,10 +31,25 @@ def merge_scaling(scaling: Array, proposed: Array) -> Array:
     return np.where(scaling[:, SPREAD:] > 0, scaling, proposed)
 
 
+def shared_numbers(old: Spec, new: Spec) -> list[tuple[int, int]]:
+    """The new row and the old row of each number that both have."""
+    old_rows = {name: row for row, name in enumerate(old.numbers)}
+    return [(row, old_rows[name]) for row, name in enumerate(new.numbers) if name in old_rows]
+
+
+def carried_scaling(old: Spec, old_scaling: Array, new: Spec) -> Array:
+    scaling = read_scaling(None, new)
+    if not new.is_binary or new.label == old.label:
+        scaling[-1] = old_scaling[-1]
+    for row, old_row in shared_numbers(old, new):
+        scaling[row] = old_scaling[old_row]
+    return scaling
+
+
 def fit_scaling(numbers: Array, spec: Spec) -> Array:
     """Fit to rows of raw numbers, each followed by its label."""
     columns = [column[~np.isnan(column)] for column in np.clip(numbers.T, -_LARGEST, _LARGEST)]
-    fit_label = _fit_label if spec.loss == "squared" else _commonest
+    fit_label = _commonest if spec.is_binary else _fit_label
     return np.array([*map(_fit_number, columns[:-1]), fit_label(columns[-1])])
 
 
@@ -89,9 +102,10 @@ class LateScaling:
     def is_watching(self, scaling: Array) -> bool:
         return not scaling[: self._watched, SPREAD].all()
 
-    def observe(self, rows: Rows, scaling: Array) -> None:
+    def observe(self, numbers: Array, scaling: Array) -> None:
+        """`numbers` are those of usable events."""
         for column in np.flatnonzero(scaling[: self._watched, SPREAD] == 0).tolist():
-            values = rows.numbers[rows.status == OK, column]
+            values = numbers[:, column]
             values = values[~np.isnan(values) & (values != scaling[column, CENTRE])]
             if len(values):
                 held = self._values.get(column, values[:0])
@@ -101,12 +115,10 @@ class LateScaling:
     def is_ready(self) -> bool:
         return any(len(values) >= LATE_VALUES for values in self._values.values())
 
-    def propose(self, scaling: Array) -> Array | None:
-        """A scaling with the numbers that have now varied enough, if there are any."""
-        if not self.is_ready:
-            return None
+    def scaled(self, scaling: Array, fewest: int = LATE_VALUES) -> Array:
+        """The scaling, also of the numbers that have now shown so many other values."""
         proposed = scaling.copy()
-        for column in [c for c, values in self._values.items() if len(values) >= LATE_VALUES]:
+        for column in [c for c, values in self._values.items() if len(values) >= fewest]:
             values = np.clip(self._values.pop(column), -_LARGEST, _LARGEST)
             if column == len(self._spec.numbers):
                 proposed[column] = _commonest(values)

@@ -1,12 +1,12 @@
 """What a model reads and predicts: the part of the config that is fixed for the model's life."""
 
 import json
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import msgspec
 
 from streamgrad.config import Config, Features, Label
-from streamgrad.errors import ConfigError
+from streamgrad.config.model import LABEL_KINDS, LossName
 from streamgrad.events.paths import FieldTree
 from streamgrad.events.request import FieldRequest
 from streamgrad.events.values.field_rules import readings_of
@@ -17,7 +17,8 @@ from streamgrad.events.values.times import ORDERS
 class Spec(msgspec.Struct, frozen=True, kw_only=True):
     label: Label
     features: Features
-    loss: Literal["logistic", "squared"]
+    family: str = "linear"
+    loss: LossName
     bits: int
     scaling: bool
     # A model that began in format 1 learned UUIDs, wrappers and the like as they were stored.
@@ -26,8 +27,6 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def of(cls, config: Config) -> Self:
         """The config's spec, with lists sorted so that their order in the file does not matter."""
-        if config.label.rule and config.model.loss == "squared":
-            raise ConfigError('label.positive_if needs model.loss = "logistic"')
         listed = msgspec.structs.asdict(config.features)
         listed["crosses"] = tuple({tuple(sorted(cross)) for cross in config.features.crosses})
         features = {k: tuple(sorted(v)) if type(v) is tuple else v for k, v in listed.items()}
@@ -37,6 +36,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         return cls(
             label=config.label,
             features=Features(**features),  # type: ignore[arg-type]
+            family=config.model.family,
             loss=config.model.loss,
             bits=config.model.bits,
             scaling=config.model.scaling,
@@ -46,22 +46,29 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.json.encode(self).decode()
 
     @property
+    def is_binary(self) -> bool:
+        """Whether the label is one of two classes."""
+        return LABEL_KINDS[self.loss] == "binary"
+
+    @property
     def fields(self) -> tuple[str, ...]:
         """Every field to decode; a cell's `field` is a position in this."""
         return tuple(dict.fromkeys([*self.features.fields, *self.label.fields]))
 
     def tree(self) -> FieldTree:
-        features = len(self.features.fields)
-        return FieldTree(self.fields, features, self.label.row_path, self.as_stored)
+        return self.request().tree
 
     def readings(self) -> Readings:
         return readings_of(self.fields, self.features, self.as_stored)
 
     def request(self, labelled: bool = True) -> FieldRequest:
-        """What to ask of files."""
+        """Events that are only to be scored must each have some of the features."""
         formats = {name: self.features.time_format.get(name) for name in self.features.time}
         return FieldRequest(
             fields=self.fields,
+            features=len(self.features.fields),
+            as_stored=self.as_stored,
+            checks_names=not labelled,
             optional=self.optional_fields(labelled),
             verbatim=self.worded_fields,
             row_path=self.label.row_path,
@@ -105,7 +112,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         return found
 
     def _by_key(self) -> dict[str, Any]:
-        model = {"loss": self.loss, "bits": self.bits, "scaling": self.scaling}
+        model = {key: getattr(self, key) for key in ("family", "loss", "bits", "scaling")}
         tables = {
             "label": msgspec.structs.asdict(self.label),
             "features": msgspec.structs.asdict(self.features),

@@ -1,7 +1,7 @@
 """Avro container files, split into bare datums.
 
-The blocks are unpacked here because fastavro needs further packages for snappy and zstandard,
-which pyarrow already has.
+fastavro reads the header and the blocks. Its own `block_reader` would unpack a block of any size,
+and refuses schemas that Apache's reader takes.
 """
 
 import bz2
@@ -11,10 +11,11 @@ import lzma
 import zlib
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 import fastavro
 import pyarrow as pa
+from fastavro.read import HEADER_SCHEMA, SYNC_SIZE
 
 from streamgrad.codecs.avro.decoder import AvroDecoder
 from streamgrad.codecs.avro.schemas import parse_schema
@@ -24,14 +25,38 @@ from streamgrad.events.paths import FieldTree
 from streamgrad.files.opening import CHUNK_BYTES, ByteStream
 
 MAX_BLOCK_BYTES = 256 << 20
-SYNC_BYTES = 16
+_BLOCK = fastavro.parse_schema(
+    {
+        "type": "record",
+        "name": "Block",
+        "fields": [
+            {"name": "count", "type": "long"},
+            {"name": "packed", "type": "bytes"},
+            {"name": "sync", "type": {"type": "fixed", "name": "Sync", "size": SYNC_SIZE}},
+        ],
+    }
+)
+
+
+class _Bounded(NamedTuple):
+    """fastavro believes any length."""
+
+    stream: ByteStream
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= MAX_BLOCK_BYTES:
+            raise ValueError(f"it claims {size:,} bytes; the limit is {MAX_BLOCK_BYTES >> 20} MiB")
+        if len(data := self.stream.read(size)) < size:
+            raise ValueError("it ends early")
+        return data
+
+    def record(self, schema: Any) -> Any:
+        return fastavro.schemaless_reader(self, schema)  # type: ignore[arg-type]
 
 
 def read_avro(stream: ByteStream) -> Iterator[Encoded]:
     try:
-        stream.read(4)
-        metadata = _read_metadata(stream)
-        sync = _read_exactly(stream, SYNC_BYTES)
+        _, metadata, sync = _Bounded(stream).record(HEADER_SCHEMA).values()
         wire = Wire("avro", "bare", {BARE: json.loads(metadata["avro.schema"])})
         splitter = AvroDecoder(wire.schemas[BARE], FieldTree([]))
         plain = parse_schema(wire.schemas[BARE])[0]
@@ -47,9 +72,8 @@ def read_avro(stream: ByteStream) -> Iterator[Encoded]:
     rows_before = pending_bytes = 0
     while stream.peek(1):
         try:
-            count = _read_long(stream)
-            packed = _read_exactly(stream, _read_long(stream))
-            if _read_exactly(stream, SYNC_BYTES) != sync:
+            count, packed, its_sync = _Bounded(stream).record(_BLOCK).values()
+            if its_sync != sync:
                 raise ValueError("its sync marker is wrong")
             block = _INFLATERS[codec](packed)
             if len(block) > MAX_BLOCK_BYTES:
@@ -87,33 +111,6 @@ def _split(block: bytes, count: int, splitter: AvroDecoder, schema: Any) -> list
     if start != len(block):
         raise ValueError("bytes are left over")
     return payloads
-
-
-def _read_metadata(stream: ByteStream) -> dict[str, bytes]:
-    metadata = {}
-    while count := _read_long(stream):
-        if count < 0:
-            _read_long(stream)  # the size in bytes
-        for _ in range(abs(count)):
-            key = _read_exactly(stream, _read_long(stream)).decode()
-            metadata[key] = _read_exactly(stream, _read_long(stream))
-    return metadata
-
-
-def _read_long(stream: ByteStream) -> int:
-    cursor = io.BytesIO(stream.peek(10))
-    number = fastavro.schemaless_reader(cursor, "long")
-    stream.read(cursor.tell())
-    return cast(int, number)
-
-
-def _read_exactly(stream: ByteStream, size: int) -> bytes:
-    if not 0 <= size <= MAX_BLOCK_BYTES:
-        raise ValueError(f"it claims {size:,} bytes; the limit is {MAX_BLOCK_BYTES >> 20} MiB")
-    data = stream.read(size)
-    if len(data) < size:
-        raise ValueError("it ends early")
-    return data
 
 
 def _unsnappy(packed: bytes) -> bytes:

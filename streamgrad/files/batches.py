@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
 from streamgrad.codecs.wire import Encoded
+from streamgrad.events.stream import place_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -25,4 +26,4 @@ class FileBatch:
     fraction_read: float | None = None  # of all the files, where their size is known
 
     def place(self, row: int) -> str:
-        return f"{self.path}, row {self.first_row + row + 1:,}"
+        return place_of(self.path, self.first_row + row)

@@ -1,63 +1,39 @@
-"""A model's fields from files, as cells, read ahead on a second thread."""
+"""Files as a stream of events, read ahead on a second thread."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
+from streamgrad.codecs.formats import codec_of
 from streamgrad.codecs.json.absent_fields import AbsentFields
 from streamgrad.codecs.wire import Encoded
 from streamgrad.config import Files
 from streamgrad.events.cells import Cells
 from streamgrad.events.read_ahead import read_ahead
-from streamgrad.features.featurize import Featurizer
-from streamgrad.features.rows import Rows
-from streamgrad.features.spec import Spec
-from streamgrad.features.stages.duplicates import Duplicates
+from streamgrad.events.request import FieldRequest
+from streamgrad.events.stream import EventSlice, EventStream, OnProgress, in_slices
 from streamgrad.files.batches import FileBatch
 from streamgrad.files.csv.text_table import TextTable
 from streamgrad.files.date_order import DateCells
 from streamgrad.files.decoding import FileDecoder
+from streamgrad.files.opening import STDIN
 from streamgrad.files.reading import across_files, read_files
 
-OnProgress = Callable[[int, float | None], None]  # more events, and the share of all that is done
 
+class FileStream(EventStream):
+    def __init__(
+        self,
+        paths: Sequence[str],
+        options: Files | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> None:
+        self.paths, self.options, self.on_progress = paths, options or Files(), on_progress
+        self.name, self.is_repeatable = ", ".join(map(str, paths[:1])), STDIN not in paths
 
-class FileCells(NamedTuple):
-    cells: Cells
-    batch: FileBatch
-    first_row: int  # in the batch
-
-    def place(self, row: int) -> str:
-        return self.batch.place(self.first_row + row)
-
-    def explain(self, featurizer: Featurizer, rows: Rows, first: int, row: int) -> str:
-        """Why a row is unusable, with its place. `rows` start at this slice's event `first`."""
-        events = self.batch.events
-        payloads = (
-            events.payloads[self.first_row + first + row :] if isinstance(events, Encoded) else ()
-        )
-        cause = featurizer.explain_status(rows, row, payloads[0] if payloads else None)
-        return f"{self.place(first + row)}: {cause}"
-
-
-class Data(NamedTuple):
-    """Files to read, how to read them, and whom to tell how far that has got."""
-
-    paths: Sequence[str]
-    options: Files = Files()
-    on_progress: OnProgress | None = None
-
-    def cells(self, spec: Spec, labelled: bool) -> Iterator[FileCells]:
-        """Events that are only to be scored must each have some of the features."""
-        tree, repeats = spec.tree(), Duplicates(spec) if labelled and spec.label.id else None
-        request = across_files(
-            spec.request(labelled), spec.features.fields, self.paths, self.options
-        )
-        decoder = FileDecoder(tree, request, checks_names=not labelled)
-        batches, absent = (
-            read_files(self.paths, self.options, request),
-            AbsentFields(tree, request.optional),
-        )
+    def read(self, request: FieldRequest) -> Iterator[EventSlice]:
+        tree = request.tree
+        request = across_files(request, tree.fields[: tree.features], self.paths, self.options)
+        batches, decoder = read_files(self.paths, self.options, request), FileDecoder(request)
+        absent = AbsentFields(tree, request.optional)
         dates_of = lru_cache(1)(
             lambda _: DateCells(tree.fields, request.date_orders, self.options.date_order)
         )
@@ -66,19 +42,17 @@ class Data(NamedTuple):
             # Cells of text take less time to make than to fetch from another core's cache.
             if isinstance(events := batch.events, TextTable):
                 return batch, decoder.decode(batch)
-            slices = list(decoder.decode(batch))
-            dates_of(batch.path).settle(slices, batch.place)
-            if isinstance(events, Encoded) and events.format == "json":
-                for cells in slices:
+            parts = list(decoder.decode(batch))
+            dates_of(batch.path).settle(parts, batch.place)
+            if isinstance(events, Encoded) and not codec_of(events.format).has_schema:
+                for cells in parts:
                     absent.note(cells)
                 absent.note_batch(events.payloads, batch.path)
-            return batch, slices
+            return batch, parts
 
-        for batch, slices in read_ahead(map(decoded, batches)):
-            first_row = 0
-            for cells in slices:
-                yield FileCells(repeats.skip_next(cells) if repeats else cells, batch, first_row)
-                first_row += len(cells.status)
+        for batch, parts in read_ahead(map(decoded, batches)):
+            payloads = batch.events.payloads if isinstance(batch.events, Encoded) else ()
+            yield from in_slices(batch.path, batch.first_row, parts, payloads)
             if self.on_progress:
-                self.on_progress(first_row, batch.fraction_read)
+                self.on_progress(len(batch.events), batch.fraction_read)
         absent.finish()

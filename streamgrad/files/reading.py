@@ -23,7 +23,7 @@ from streamgrad.files.dumps.signatures import is_kcat_dump, is_recording
 from streamgrad.files.folders import expand_paths, partition_values, shared_folder
 from streamgrad.files.opening import STDIN, ByteStream, open_stream
 from streamgrad.files.partition_columns import with_constants
-from streamgrad.files.python_events import as_plain_values
+from streamgrad.files.python_events import as_values
 
 MAX_BATCH_ROWS = 20_000
 
@@ -60,7 +60,7 @@ def across_files(
             closing(read_each([path], options, FieldRequest(), "")) as batches,
         ):
             events = slice_of(next(batches).events, 0, _ROWS_TO_SHOW_NAMES)
-            return set(map(fold, paths_in(as_plain_values(events))))
+            return set(map(fold, paths_in(as_values(events, as_decoded=True))))
         return set()
 
     @functools.cache

@@ -1,6 +1,15 @@
 """What kernels are written with. Nothing else imports numba."""
 
-from streamgrad.jit.decorators import Array, inlined, kernel, signed, subroutine, unsigned
+from streamgrad.jit.decorators import (
+    Array,
+    entry_point,
+    implements,
+    inlined,
+    kernel,
+    signed,
+    subroutine,
+    unsigned,
+)
 from streamgrad.jit.intrinsics import (
     MASK_BYTES,
     WEIGHED_BYTES,
@@ -29,9 +38,11 @@ __all__ = [
     "bytes_within",
     "choose",
     "copy_bytes",
+    "entry_point",
     "float32_from_bits",
     "float_from_bits",
     "fused",
+    "implements",
     "inlined",
     "kernel",
     "load_word",

@@ -60,7 +60,10 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
 
     def _file_name(self, signature: Any, codegen: Any) -> str:
         settings = numba.__version__, sys.version_info[:2], numba.config.BOUNDSCHECK
-        variant = repr((list(map(str, signature)), codegen.magic_tuple(), settings))
+        # An argument's class may bring code of its own, by `implements`.
+        owners = [kind.instance_class for kind in signature if hasattr(kind, "instance_class")]
+        brought = [_digest_of_sources(owner.__module__) for owner in owners]
+        variant = repr((list(map(str, signature)), brought, codegen.magic_tuple(), settings))
         return f"{self._name}-{self._sources}-{xxh3_64_hexdigest(variant.encode())}.nbc"
 
     def _remove_outdated(self, folder: Path) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import numpy.typing as npt
 from numba.core import event
 from numba.extending import intrinsic as _intrinsic
+from numba.extending import overload
 
 from streamgrad.jit.cache import KernelCache
 from streamgrad.jit.helpers import Helper
@@ -37,6 +38,24 @@ def inlined(function: Function) -> Function:
 def subroutine(function: Function) -> Function:
     """Compile a helper that is too rare or too long to inline."""
     return cast(Function, Helper(function, forceinline=False, **_OPTIONS))  # else it is inherited
+
+
+def implements(generic: Callable[..., Any], owner: type) -> Callable[[Function], Function]:
+    """Inline this for `generic`, where a kernel calls that with an `owner`, a NamedTuple, first."""
+
+    def register(function: Function) -> Function:
+        def choose(first: Any, *_: Any) -> Function | None:
+            return function if getattr(first, "instance_class", None) is owner else None
+
+        overload(generic, strict=False, jit_options=_OPTIONS | {"forceinline": True})(choose)
+        return function
+
+    return register
+
+
+def entry_point(function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
+    """A kernel's machine code for arguments like these. Calling it spares typing each of them."""
+    return function.compile(tuple(map(numba.typeof, arguments)))  # type: ignore[attr-defined,no-any-return]
 
 
 def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -81,7 +81,9 @@ class Unreachable(BrokerError):
 def translate(error: KafkaError, doing: str) -> Exception:
     """An error that either says what to fix, or that trying again may help."""
     if "AUTHORIZATION" in error.name():
-        return BrokerError(f"Kafka refused {doing}: an ACL is missing; docs/clusters.md lists them")
+        return BrokerError(
+            f"Kafka refused {doing}: an ACL is missing; docs/guides/clusters.md lists them"
+        )
     if any(part in error.name() for part in _FINAL_ERRORS):
         return BrokerError(f"Kafka refused {doing}: {error.str()}")
     return Unavailable(f"Kafka failed {doing}: {error.str()}")

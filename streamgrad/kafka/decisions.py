@@ -7,7 +7,6 @@ from collections import Counter
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from streamgrad.config import Config, Join
-from streamgrad.config.join import loop_topics
 from streamgrad.errors import BrokerError
 from streamgrad.kafka.cluster import Cluster
 
@@ -24,7 +23,7 @@ _SETTINGS = {
 
 def ensure_loop_topics(cluster: Cluster, config: Config) -> int:
     """Make what is missing of the two topics, and give the number of partitions that both have."""
-    topics = loop_topics(config.name, config.join)
+    topics = config.names.loop_topics
     existing = [count for _, count in cluster.describe(topics).values()]
     wanted = existing[0] if existing else (config.join or Join(window_s=1)).partitions
     for topic in topics:
@@ -43,7 +42,7 @@ class DecisionLog:
 
     def __init__(self, cluster: Cluster, config: Config) -> None:
         ensure_loop_topics(cluster, config)
-        self.decisions, self.outcomes = loop_topics(config.name, config.join)
+        self.decisions, self.outcomes = config.names.loop_topics
         self.written = Counter({self.decisions: 0, self.outcomes: 0})
         self.lost = self.written.copy()
         self._producer = cluster.producer(**_SETTINGS, on_delivery=self._on_failure)

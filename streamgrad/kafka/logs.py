@@ -13,7 +13,8 @@ from streamgrad.kafka.cluster import (
     raise_if_final,
 )
 from streamgrad.kafka.writer import Writer
-from streamgrad.model.records import Partition, Reject, to_avro
+from streamgrad.model.encoding import to_avro
+from streamgrad.model.records import Partition, Reject
 from streamgrad.protocol.ports import OutOfRange
 
 _MESSAGES_A_READ = 32

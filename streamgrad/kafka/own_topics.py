@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping
 
+from streamgrad.config.names import KafkaNames
 from streamgrad.errors import BrokerError
 from streamgrad.kafka.cluster import MAX_REPLICAS, Cluster
 
@@ -20,11 +21,14 @@ LOG_SETTINGS = {
 _SMALLEST_MESSAGE_LIMIT = 1_000_000  # the client's batches of chunks are this large
 
 
-def ensure_pipeline_topics(cluster: Cluster, name: str, warns: bool = True) -> None:
-    topics = {"model": LOG_SETTINGS, "updates": LOG_SETTINGS, "rejects": _ONE_MEGABYTE}
-    for role, settings in topics.items():
-        if not cluster.ensure_topic(f"{name}.{role}", 1, settings):
-            for risk in _check(cluster, f"{name}.{role}", role):
+def ensure_pipeline_topics(cluster: Cluster, names: KafkaNames, warns: bool = True) -> None:
+    for role, topic, settings in (
+        ("model", names.model_topic, LOG_SETTINGS),
+        ("updates", names.updates_topic, LOG_SETTINGS),
+        ("rejects", names.rejects_topic, _ONE_MEGABYTE),
+    ):
+        if not cluster.ensure_topic(topic, 1, settings):
+            for risk in _check(cluster, topic, role):
                 log.log(logging.WARNING if warns else logging.DEBUG, "%s", risk)
 
 

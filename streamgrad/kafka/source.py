@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import groupby
@@ -18,9 +18,9 @@ from confluent_kafka import (
     TopicPartition,
 )
 
-from streamgrad.codecs.payloads import Decoder, Headers
+from streamgrad.codecs.formats import topic_decoder
+from streamgrad.config import Config
 from streamgrad.errors import BrokerError, Unavailable
-from streamgrad.events.cells import Cells, Payloads
 from streamgrad.features.spec import Spec
 from streamgrad.jit import Array
 from streamgrad.kafka.cluster import (
@@ -29,6 +29,7 @@ from streamgrad.kafka.cluster import (
     kafka_errors,
     translate,
 )
+from streamgrad.kafka.topics import headers_of, offsets_of
 from streamgrad.model.records import Partition
 from streamgrad.protocol.ports import Batch
 
@@ -43,31 +44,15 @@ _START_WAIT_S = 0.1
 _WARN_EVERY_S = 60.0
 
 
-class SourceDecoder:
-    """Follows the model's spec, and can still show the headers of its latest events."""
-
-    def __init__(self, spec: Spec, new_decoder: Callable[[Spec], Decoder]) -> None:
-        self.spec, self._decoder, self._new_decoder = spec, new_decoder(spec), new_decoder
-        self.headers: Headers | None = None
-
-    def use(self, spec: Spec) -> None:
-        if spec != self.spec:
-            self.spec, self._decoder = spec, self._new_decoder(spec)
-
-    def decode(self, payloads: Payloads, headers: Headers | None = None) -> Cells:
-        self.headers = headers
-        return self._decoder.decode(payloads, headers)
-
-
-class KafkaSource:
-    def __init__(
-        self, cluster: Cluster, group: str, topics: tuple[str, ...], decoder: SourceDecoder
-    ) -> None:
+class KafkaMember:
+    def __init__(self, cluster: Cluster, config: Config) -> None:
+        """Raises ConfigError if the events cannot hold the config's fields."""
+        self._source, self._spec = config.require_source(), Spec.of(config)
+        self._decoder = topic_decoder(self._source, self._spec.request())
         self.assignment: tuple[Partition, ...] = ()
         self.generation = 0
         self._cluster = cluster
-        self._topics = topics
-        self._decoder = decoder
+        self._topics, group = self._source.topics, config.names.workers_group
         self._new_consumer = partial(cluster.consumer, group, **{"enable.partition.eof": True})
         self._consumer = self._new_consumer()
         self._is_subscribed = False
@@ -82,7 +67,8 @@ class KafkaSource:
         self._warned_s = -_WARN_EVERY_S
 
     def decode_for(self, spec: Spec) -> None:
-        self._decoder.use(spec)
+        if spec != self._spec:
+            self._spec, self._decoder = spec, topic_decoder(self._source, spec.request())
 
     def read_from(self, offsets: Mapping[Partition, int]) -> None:
         with kafka_errors("to move to the model's frontier"), self._renewed_on_failure():
@@ -127,12 +113,14 @@ class KafkaSource:
             messages = [message for message in messages if not message.error()]
         owners, offsets = self._locate(messages)
         payloads = list(map(Message.value, messages))
-        cells = self._decoder.decode(payloads, lambda event: messages[event].headers())
+        cells = self._decoder.decode(payloads, headers := headers_of(messages))
         if messages:
             fitting = _BATCH_BYTES * len(messages) // len(cells.data)
             self._batch_events = min(max(fitting, 1), MAX_BATCH_EVENTS)
         drained = is_short and not self._before_end
-        return Batch(cells, owners, offsets, payloads, drained, ends, self._rejoin(overtaken))
+        return Batch(
+            cells, owners, offsets, payloads, drained, ends, self._rejoin(overtaken), headers
+        )
 
     def report(self, frontier: Mapping[Partition, int]) -> None:
         self._unreported = frontier
@@ -213,16 +201,9 @@ class KafkaSource:
         start = 0
         for _, run in groupby(keys):
             stop = start + len(list(run))
-            first, last = messages[start], messages[stop - 1]
-            owner = self._owners[first.topic(), first.partition()]  # type: ignore[index]
-            low, high = first.offset() or 0, last.offset() or 0
-            if high - low == stop - 1 - start:
-                offsets[start:stop] = np.arange(low, high + 1)
-            else:
-                offsets[start:stop] = np.fromiter(
-                    map(Message.offset, messages[start:stop]), np.int64
-                )
-            owners[start:stop], self._next_offsets[owner], start = owner, high + 1, stop
+            owner = self._owners[messages[start].topic(), messages[start].partition()]  # type: ignore[index]
+            owners[start:stop], offsets[start:stop] = owner, offsets_of(messages[start:stop])
+            self._next_offsets[owner], start = offsets[stop - 1] + 1, stop
         return owners, offsets
 
     def _note_event(

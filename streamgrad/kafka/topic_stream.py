@@ -1,46 +1,49 @@
-"""A bounded range of the config's source topics, read as files are."""
+"""A bounded range of the config's source topics, as a stream of events."""
 
 from collections.abc import Iterator
 
-from streamgrad.codecs.wire import Encoded
+import numpy as np
+from confluent_kafka import Message
+
+from streamgrad.codecs.formats import topic_decoder
 from streamgrad.config import Config
-from streamgrad.consumers.source import source_decoder
 from streamgrad.errors import DataError
 from streamgrad.events.read_ahead import read_ahead
-from streamgrad.features.spec import Spec
-from streamgrad.features.stages.duplicates import Duplicates
-from streamgrad.files.batches import FileBatch
-from streamgrad.files.file_stream import Data, FileCells, OnProgress
+from streamgrad.events.request import FieldRequest
+from streamgrad.events.stream import EventSlice, EventStream, OnProgress
 from streamgrad.kafka.cluster import Cluster
-from streamgrad.kafka.topics import Position, offset_ranges, read_ranges
+from streamgrad.kafka.topics import Position, headers_of, offset_ranges, offsets_of, read_ranges
+from streamgrad.protocol.staging import positions_of
 
 Bounds = tuple[Position, Position]
 
 
-def topic_data(config: Config, bounds: Bounds, on_progress: OnProgress | None) -> Data:
-    """The range is fixed now. Partitions are read in turn, so that the order repeats."""
-    cluster, topics = Cluster(config.kafka_properties()), config.require_source().topics
-    ranges = offset_ranges(cluster, topics, *bounds)
-    total = sum(map(len, ranges.values()))
-    if not total:
-        raise DataError(f"{', '.join(topics)} has no events in that range")
+class TopicStream(EventStream):
+    """The range is fixed at the start. Partitions are read in turn, so that the order repeats."""
 
-    class TopicData(Data):
-        def cells(self, spec: Spec, labelled: bool) -> Iterator[FileCells]:
-            decoder, done = source_decoder(config, spec), 0
-            for partition, span in ranges.items():
-                name, row = f"{partition} from offset {span.start:,}", 0
-                repeats = Duplicates(spec) if labelled and spec.label.id else None
-                batches = read_ranges(cluster, f"{config.name}.readers", {partition: span})
-                for messages in read_ahead(batches) if span else ():
-                    cells = decoder.decode(
-                        [message.value() for message in messages],
-                        lambda event, messages=messages: messages[event].headers(),  # type: ignore[misc]
-                    )
-                    cells = repeats.skip_next(cells) if repeats else cells
-                    yield FileCells(cells, FileBatch(Encoded((), "json"), name, row), 0)
-                    row, done = row + len(messages), done + len(messages)
-                    if self.on_progress:
-                        self.on_progress(len(messages), done / total)
+    def __init__(self, config: Config, bounds: Bounds, on_progress: OnProgress | None) -> None:
+        self._config, self._source = config, config.require_source()
+        self._cluster = Cluster(config.kafka_properties())
+        self._ranges = offset_ranges(self._cluster, self._source.topics, *bounds)
+        self.name, self.partitions = ", ".join(self._source.topics), len(self._ranges)
+        self.on_progress = on_progress
+        self._total = sum(map(len, self._ranges.values()))
+        if not self._total:
+            raise DataError(f"{self.name} has no events in that range")
 
-    return TopicData(topics, config.files, on_progress)
+    def read(self, request: FieldRequest) -> Iterator[EventSlice]:
+        decoder, done = topic_decoder(self._source, request), 0
+        for owner, (partition, span) in enumerate(self._ranges.items()):
+            origin, row = f"{partition} from offset {span.start:,}", 0
+            runs = read_ranges(self._cluster, self._config.names.readers_group, {partition: span})
+            for messages in read_ahead(runs) if span else ():
+                payloads, headers = list(map(Message.value, messages)), headers_of(messages)
+                owners = np.full(len(messages), owner, np.int32)
+                positions = positions_of(owners, offsets_of(messages), headers)
+                rows = range(row, row := row + len(messages))
+                yield EventSlice(
+                    decoder.decode(payloads, headers), origin, rows, payloads, positions
+                )
+                done += len(messages)
+                if self.on_progress:
+                    self.on_progress(len(messages), done / self._total)

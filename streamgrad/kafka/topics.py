@@ -3,16 +3,19 @@
 import math
 import time
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from datetime import datetime
 from itertools import groupby
 from typing import Any
 
+import numpy as np
 from confluent_kafka import KafkaError, Message, TopicPartition
 
+from streamgrad.codecs.payloads import Headers
 from streamgrad.config import Config
 from streamgrad.errors import BrokerError, Unavailable
+from streamgrad.jit import Array
 from streamgrad.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, raise_if_final
 from streamgrad.model.records import Partition
 
@@ -42,6 +45,9 @@ class KafkaTopics:
         if self._sync.start == "end":
             return self._cluster.end_offsets(self.partitions())
         return self._cluster.first_offsets(self.partitions())
+
+    def first_offsets(self, partitions: Iterable[Partition]) -> Mapping[Partition, int]:
+        return self._cluster.first_offsets(partitions)
 
     def _describe(self) -> dict[str, tuple[str, int]]:
         if time.monotonic() - self._described_s > _FRESH_S:
@@ -94,6 +100,18 @@ def read_ranges(
                 heard_s = time.monotonic()
             elif time.monotonic() - heard_s > 3 * REQUEST_TIMEOUT_S:
                 raise Unavailable(f"Kafka sends nothing more of {min(stops)}")
+
+
+def offsets_of(run: Sequence[Message]) -> Array:
+    """Of consecutive messages of one partition, with as few calls on them as will do."""
+    low, high = run[0].offset() or 0, run[-1].offset() or 0
+    if high - low == len(run) - 1:
+        return np.arange(low, high + 1)
+    return np.fromiter(map(Message.offset, run), np.int64, len(run))
+
+
+def headers_of(messages: Sequence[Message]) -> Headers:
+    return lambda event: messages[event].headers()
 
 
 def _runs(messages: list[Message], has_several_topics: bool) -> Iterator[list[Message]]:

@@ -1,12 +1,12 @@
 """The running cost: sums over blocks of events, and each partition's latest events."""
 
-import math
 from collections import deque
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from streamgrad.jit import Array, kernel
+from streamgrad.learners.losses.base import Loss
 from streamgrad.model.records import Costs
 
 BLOCK_EVENTS = 1000
@@ -43,14 +43,17 @@ class Sums(NamedTuple):
     def mean_cost(self) -> float | None:
         return self.cost / self.weight if self.weight else None
 
-    def baseline_cost(self, loss: str) -> float | None:
+    def label_moments(self) -> tuple[float, float]:
+        """The labels' mean and variance."""
+        mean = self.label / self.weight
+        return mean, max(self.label_squared / self.weight - mean * mean, 0.0)
+
+    def baseline_cost(self, loss: Loss) -> float | None:
         """The cost of always predicting these events' own mean label."""
         if not self.weight:
             return None
-        mean = self.label / self.weight
-        if loss == "squared":
-            return max(self.label_squared / self.weight - mean * mean, 0.0)
-        return abs(sum(share * math.log(share) for share in (mean, 1 - mean) if share > 0))
+        mean, variance = self.label_moments()
+        return loss.constant_cost(mean, mean, variance)
 
 
 COLUMNS = len(Sums._fields)

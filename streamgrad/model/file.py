@@ -9,8 +9,8 @@ from xxhash import xxh3_64, xxh3_64_digest
 
 from streamgrad.errors import ModelError
 from streamgrad.files.output import replacing
-from streamgrad.model.parameters import ENTRY
-from streamgrad.model.records import FORMAT_VERSION, Snapshot, decode, encode
+from streamgrad.model.encoding import FORMAT_VERSION, decode, encode
+from streamgrad.model.records import Snapshot
 from streamgrad.model.state import ModelState
 
 _MAGIC = b"streamgrad\0\0"
@@ -23,7 +23,7 @@ def save_state(state: ModelState, path: str | Path) -> None:
 
 
 def write_state(state: ModelState, file: BinaryIO) -> None:
-    parts = encode(*state.snapshot())
+    parts = encode(state.snapshot())
     checksum = xxh3_64()
     for part in parts:
         checksum.update(part)
@@ -45,4 +45,4 @@ def load_state(path: str | Path) -> ModelState:
         raise ModelError(
             f"{path} has format version {version}: it is corrupted, or upgrade streamgrad"
         )
-    return ModelState.from_snapshot(*decode(Snapshot, body, ENTRY, version))
+    return ModelState.from_snapshot(decode(Snapshot, body, version))

@@ -8,21 +8,49 @@ from pathlib import Path
 from typing import Any
 
 import fastavro
+import numpy as np
 
 from streamgrad import schemas
 from streamgrad.jit import Array
+from streamgrad.learners.blocks import row_types
 
 _DATUM_SIZE = struct.Struct("<Q")
+_COLUMNS = "weight", "squares", "trace"  # of the one block, which was not listed
+_ENTRY = np.dtype(
+    {
+        "names": ["index", "weight", "squares", "gain", "trace"],
+        "formats": ["<u4", "<f4", "<f4", "<u4", "<f4"],
+    }
+)
+_CHANGE = np.dtype(
+    [("index", "<u4"), ("gain_before", "<u4"), ("gain", "<f4")]
+    + [(name + when, "<f4") for name in _COLUMNS for when in ("_before", "")]
+)
 
 
-def read_record(name: str, encoded: Array) -> tuple[Any, int]:
-    """A record's values as today's format has them, and where its weights start."""
+def read_record(name: str, encoded: Array) -> Any:
+    """A record's values as today's format has them."""
     weights_start = _DATUM_SIZE.size + _DATUM_SIZE.unpack_from(encoded.data)[0]
     datum = io.BytesIO(encoded[_DATUM_SIZE.size : weights_start].tobytes())
     values: Any = fastavro.schemaless_reader(datum, _schema(name))
     if values.get("spec"):
         values["spec"] = json.dumps(json.loads(values["spec"]) | {"as_stored": True})
-    return values, weights_start
+    if len(weights := encoded[weights_start:]):
+        columns = [{"name": column, "width": 1} for column in _COLUMNS]
+        rows = _as_rows(weights, name == "Partial")
+        values["blocks"] = [{"name": "linear", "columns": columns, "rows": rows}]
+    return values
+
+
+def _as_rows(weights: Array, are_changes: bool) -> Array:
+    old, types = weights.view(_CHANGE if are_changes else _ENTRY), row_types(len(_COLUMNS))
+    rows = np.empty(len(old), types.change if are_changes else types.entry)
+    rows["index"], rows["gain"] = old["index"], old["gain"]
+    rows["values"] = np.column_stack([old[column] for column in _COLUMNS])
+    if are_changes:
+        rows["gain_before"] = old["gain_before"]
+        rows["before"] = np.column_stack([old[f"{column}_before"] for column in _COLUMNS])
+    return rows
 
 
 @cache

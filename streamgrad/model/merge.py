@@ -1,81 +1,82 @@
-"""Merges workers' changes into the weights: a sum where gains are small, a mean where large."""
+"""Merges workers' changes into the blocks: a sum where gains are small, a mean where large."""
 
-import math
 from collections.abc import Sequence
-from typing import Any
+from functools import cache
 
 import numpy as np
 
-from streamgrad.jit import Array, inlined, kernel, prefetch
-from streamgrad.model.parameters import ENTRY, GAIN_UNITS, LOOK_AHEAD, WeightTable, copy_state
+from streamgrad.jit import Array, kernel, prefetch
+from streamgrad.learners.blocks import Block, blend, merge_parts
+from streamgrad.learners.family import ByBlock
+from streamgrad.model.parameters import LOOK_AHEAD, Parameters, copy_row, copy_values
 
-MAX_SQUARES = 1000.0  # so that steps never shrink to nothing
+GAIN_UNITS = 256.0  # only a total's differences matter, and they stay exact at any age
 _MAX_GAIN = 1e5  # so that many workers' gains cannot wrap the total within one sync
-
-# A weight before and after one worker's work, and the gain of that work.
-CHANGE = np.dtype(
-    [("index", "<u4"), ("gain_before", "<u4"), ("gain", "<f4")]
-    + [(name + when, "<f4") for name in ("weight", "squares", "trace") for when in ("_before", "")]
-)
+_BLENDED = -1.0
 
 
 class Merger:
-    """Computes new entries, and leaves the table as it is: the commit may yet lose its race."""
+    """Computes new entries, and leaves the model as it is: the commit may yet lose its race."""
 
     def __init__(self, averages: bool) -> None:
         self._averages = averages
-        self._positions = np.empty(0, np.uint32)
+        self._positions: dict[Block, Array] = {}
 
-    def begin(self, table: WeightTable, changes: Sequence[Array]) -> None:
-        self._table, self._count = table, 0
-        self._entries = np.empty(sum(map(len, changes)), ENTRY)
-        self._may_repeat = len(changes) > 1
-        if len(self._positions) != len(table):
-            self._positions = np.zeros(len(table), np.uint32)
+    def begin(self, parameters: Parameters, changes: Sequence[ByBlock]) -> None:
+        """`changes` are all that may be added."""
+        self._parameters, self._may_repeat = parameters, len(changes) > 1
+        self._counts = dict.fromkeys(parameters.blocks, 0)
+        self._entries = {
+            name: np.empty(sum(len(rows.get(name, ())) for rows in changes), block.types.entry)
+            for name, block in parameters.blocks.items()
+        }
 
-    def add(self, changes: Array, share: float) -> bool:
+    def add(self, changes: ByBlock, share: float) -> bool:
         """Merge one partial's changes, unless they are unsound."""
-        if not _are_sound(changes, len(self._table)):
+        blocks, share = self._parameters.blocks, share if self._averages else 0.0
+        if not all(are_sound(rows, blocks[name].rows) for name, rows in changes.items()):
             return False
-        positions = self._positions if self._may_repeat else self._positions[:0]
-        share = share if self._averages else 0.0
-        self._count = _merge(
-            self._table.slots, changes, share, positions, self._entries, self._count
-        )
+        for name, rows in changes.items():
+            slots, block = self._parameters.slots[name], blocks[name]
+            merged = self._positions_in(block), self._entries[name], self._counts[name]
+            self._counts[name] = _merge(slots, _limits(block), rows, share, *merged)
         return True
 
-    def entries(self) -> Array:
-        return self._entries[: self._count]
+    def entries(self) -> ByBlock:
+        return {name: entries[: self._counts[name]] for name, entries in self._entries.items()}
+
+    def _positions_in(self, block: Block) -> Array:
+        if block not in self._positions:
+            self._positions[block] = np.zeros(block.rows, np.uint32)
+        return self._positions[block][: None if self._may_repeat else 0]
 
 
-@inlined
-def merge_parts(ours: float, theirs: float) -> tuple[float, float]:
-    """q(a) / q(a + b) and q(b) / q(a + b), for gains a and b, where q(x) = x / (1 - exp(-x))."""
-    a, b = max(ours, 1e-6), max(theirs, 1e-6)
-    pulled_a, pulled_b = 1 - math.exp(-a), 1 - math.exp(-b)
-    per_gain = (pulled_a + pulled_b - pulled_a * pulled_b) / (a + b)
-    return a / pulled_a * per_gain, b / pulled_b * per_gain
-
-
-@inlined
-def blend(start: Any, ours: Any, theirs: Any, parts: tuple[float, float]) -> Any:
-    return start + parts[0] * (ours - start) + parts[1] * (theirs - start)
+@cache
+def _limits(block: Block) -> Array:
+    limits = [column.adds_up_to or _BLENDED for column in block.columns]
+    return np.repeat(limits, [column.width for column in block.columns])
 
 
 @kernel
-def _are_sound(changes: Array, weights: int) -> bool:
+def are_sound(changes: Array, rows: int) -> bool:
     sound = True
     for change in changes:
-        after = abs(change["weight"]) + abs(change["trace"]) + abs(change["squares"])
-        before = abs(change["weight_before"]) + abs(change["trace_before"])
-        size = after + before + abs(change["squares_before"]) + abs(change["gain"])
-        sound &= (change["index"] < weights) & (size < 1e36)
+        size = abs(change["gain"])
+        for column in range(len(change["values"])):
+            size += abs(change["before"][column]) + abs(change["values"][column])
+        sound &= (change["index"] < rows) & (size < 1e36)
     return sound
 
 
 @kernel
 def _merge(
-    slots: Array, changes: Array, share: float, positions: Array, entries: Array, count: int
+    slots: Array,
+    limits: Array,
+    changes: Array,
+    share: float,
+    positions: Array,
+    entries: Array,
+    count: int,
 ) -> int:
     """A `share` above 0 asks for plain averaging. `positions` finds the entries so far."""
     for at in range(len(changes)):
@@ -91,18 +92,20 @@ def _merge(
             positions[index] = position
         if position == count:
             entries[count]["index"] = index
-            copy_state(slots, index, entries, count)
+            copy_row(slots[index], entries[count])
             count += 1
         entry, ours = entries[position], min(np.float64(change["gain"]), _MAX_GAIN)
         theirs = np.uint32(entry["gain"] - change["gain_before"]) / GAIN_UNITS
         entry["gain"] += np.uint32(ours * GAIN_UNITS) + np.uint32(1)
+        values, before, after = entry["values"], change["before"], change["values"]
         if theirs == 0 and (share == 0 or share == 1):
-            entry["weight"], entry["squares"] = change["weight"], change["squares"]
-            entry["trace"] = change["trace"]
+            copy_values(after, values)
             continue
         parts = (share, 1.0) if share else merge_parts(ours, theirs)
-        entry["weight"] = blend(change["weight_before"], change["weight"], entry["weight"], parts)
-        entry["trace"] = blend(change["trace_before"], change["trace"], entry["trace"], parts)
-        squares = entry["squares"] + (change["squares"] - change["squares_before"])
-        entry["squares"] = min(max(squares, 0.0), MAX_SQUARES)
+        for column in range(len(values)):
+            if limits[column] == _BLENDED:
+                values[column] = blend(before[column], after[column], values[column], parts)
+            else:
+                added = values[column] + (after[column] - before[column])
+                values[column] = min(max(added, 0.0), limits[column])
     return count

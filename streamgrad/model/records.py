@@ -1,24 +1,9 @@
-"""Our records, as `schemas/` defines them, and their encoding."""
+"""Our records, as `schemas/` defines them."""
 
-import io
-import json
-import struct
-import zlib
-from functools import cache, lru_cache
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-import fastavro
 import msgspec
-import numpy as np
-from fastavro.schema import to_parsing_canonical_form
-
-from streamgrad import schemas
-from streamgrad.jit import Array
-from streamgrad.model import format_1
-
-FORMAT_VERSION = 2
-NO_WEIGHTS = np.empty(0, np.uint8)
-_SIZES = struct.Struct("<II")  # of the schema and the datum
 
 
 class Partition(NamedTuple):
@@ -114,6 +99,23 @@ class Head(Record, frozen=True, kw_only=True):
         return sum(getattr(progress, count) for progress in self.progress)
 
 
+class StoredColumn(Record, frozen=True):
+    name: str
+    width: int
+
+
+class BlockPart(Record, frozen=True):
+    """Some rows of a block: changes in a partial, and entries elsewhere."""
+
+    name: str
+    columns: tuple[StoredColumn, ...]
+    rows: Any  # an array. The Avro part has its length, and its bytes follow that part
+
+
+def size_of(parts: Sequence[BlockPart]) -> int:
+    return sum(part.rows.nbytes for part in parts)
+
+
 class Partial(Record, frozen=True, kw_only=True):
     model_id: bytes
     epoch: int
@@ -127,6 +129,7 @@ class Partial(Record, frozen=True, kw_only=True):
     tuning_before: bytes
     tuning_after: bytes
     presence: bytes = b""
+    blocks: tuple[BlockPart, ...] = ()
 
 
 class Commit(Record, frozen=True, kw_only=True):
@@ -135,6 +138,7 @@ class Commit(Record, frozen=True, kw_only=True):
     spec: str | None = None
     costs: tuple[Costs, ...] = ()
     replaces: bool = False
+    blocks: tuple[BlockPart, ...] = ()
 
 
 class Snapshot(Record, frozen=True, kw_only=True):
@@ -145,6 +149,7 @@ class Snapshot(Record, frozen=True, kw_only=True):
     cost_totals: bytes
     names: dict[str, str]
     precise_weights: bytes
+    blocks: tuple[BlockPart, ...] = ()
 
 
 class Rollback(Record, frozen=True, kw_only=True):
@@ -161,50 +166,3 @@ class Reject(Record, frozen=True, kw_only=True):
     message: str
     payload: bytes
     truncated: bool
-
-
-R = TypeVar("R", bound=Record)
-
-
-def to_avro(record: Record) -> bytes:
-    output, values = io.BytesIO(), msgspec.to_builtins(record, builtin_types=[bytes])
-    schema = schemas.load(type(record).__name__)
-    fastavro.schemaless_writer(output, schema, values, disable_tuple_notation=True)
-    return output.getvalue()
-
-
-def from_avro(kind: type[R], encoded: bytes) -> R:
-    values = fastavro.schemaless_reader(io.BytesIO(encoded), schemas.load(kind.__name__))
-    return msgspec.convert(values, kind, builtin_types=[bytes])
-
-
-def encode(record: Record, weights: Array) -> list[memoryview]:
-    """A record and its weights, in parts, so that the weights are not copied."""
-    schema, datum = _packed_schema(type(record).__name__), to_avro(record)
-    datum += bytes(-len(schema + datum) % 8)  # aligns the weights
-    header = _SIZES.pack(len(schema), len(datum)) + schema + datum
-    return [memoryview(header), weights.view(np.uint8).data]
-
-
-def decode(
-    kind: type[R], encoded: Array, entry: np.dtype[np.void], version: int = FORMAT_VERSION
-) -> tuple[R, Array]:
-    """Fields that the writer did not know get their defaults; those that we do not, are dropped."""
-    if version == 1:
-        values, weights_start = format_1.read_record(kind.__name__, encoded)
-    else:
-        schema_size, datum_size = _SIZES.unpack_from(encoded.data)
-        header = io.BytesIO(encoded[_SIZES.size :][: schema_size + datum_size].tobytes())
-        values = fastavro.schemaless_reader(header, _unpacked_schema(header.read(schema_size)))
-        weights_start = _SIZES.size + schema_size + datum_size
-    return msgspec.convert(values, kind, builtin_types=[bytes]), encoded[weights_start:].view(entry)
-
-
-@cache
-def _packed_schema(name: str) -> bytes:
-    return zlib.compress(to_parsing_canonical_form(schemas.load(name)).encode())
-
-
-@lru_cache(maxsize=32)
-def _unpacked_schema(packed: bytes) -> Any:
-    return fastavro.parse_schema(json.loads(zlib.decompress(packed)))

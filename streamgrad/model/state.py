@@ -1,47 +1,51 @@
 """One version of the model, whole."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import msgspec
 import numpy as np
 
 from streamgrad.errors import ConfigError
-from streamgrad.features.layout import table_size
 from streamgrad.features.presence import read_presence, vanished
 from streamgrad.features.scaling import read_scaling
 from streamgrad.features.spec import Spec
 from streamgrad.jit import Array
+from streamgrad.learners.families import family_of
+from streamgrad.learners.family import Predictor
+from streamgrad.learners.losses import LOSSES
+from streamgrad.learners.losses.link import Link
 from streamgrad.model.costs import CostHistory
-from streamgrad.model.parameters import WeightTable
-from streamgrad.model.records import Commit, Head, Snapshot
+from streamgrad.model.parameters import Parameters, pack
+from streamgrad.model.records import BlockPart, Commit, Head, Snapshot
 
 
 class ModelState:
     """Changes only by `apply`, so all who apply the same commits hold the same model."""
 
-    def __init__(self, spec: Spec, head: Head) -> None:
-        self.spec = spec
+    def __init__(self, spec_json: str, head: Head, blocks: Sequence[BlockPart]) -> None:
+        self.spec = msgspec.json.decode(spec_json, type=Spec)
+        self.family, self.loss = family_of(self.spec), LOSSES[self.spec.loss]
         self.head = head
-        self.weights = WeightTable(table_size(spec))
+        self.parameters = Parameters(self.family.blocks)
+        self.parameters.write(blocks)
         self.costs = CostHistory()
-        self._precise: Array | None = None
         self.names: dict[int, str] = {}  # of hashed weights, as far as they are known
+        self._precise: Array | None = None
 
     @classmethod
-    def founded_by(cls, commit: Commit, entries: Array) -> Self:
-        state = cls(msgspec.json.decode(commit.spec or "", type=Spec), commit.head)
-        state.weights.write(entries)
-        return state
+    def founded_by(cls, commit: Commit) -> Self:
+        return cls(commit.spec or "", commit.head, commit.blocks)
 
     @classmethod
-    def from_snapshot(cls, snapshot: Snapshot, entries: Array) -> Self:
-        state = cls(msgspec.json.decode(snapshot.spec, type=Spec), snapshot.head)
-        state.weights.write(entries)
+    def from_snapshot(cls, snapshot: Snapshot) -> Self:
+        state = cls(snapshot.spec, snapshot.head, snapshot.blocks)
         state.costs.add(snapshot.costs)
         state.costs.totals = np.frombuffer(snapshot.cost_totals)
         state.names = {int(index): name for index, name in snapshot.names.items()}
         if snapshot.precise_weights:
-            state.set_precise(entries["index"], np.frombuffer(snapshot.precise_weights))
+            indices = snapshot.blocks[0].rows["index"]
+            state.set_precise(indices, np.frombuffer(snapshot.precise_weights))
         return state
 
     @property
@@ -49,39 +53,54 @@ class ModelState:
         return read_scaling(self.head.scaling, self.spec)
 
     @property
-    def values(self) -> Array:
-        """The weights to predict with."""
-        return self.weights.values if self._precise is None else self._precise
+    def tuning(self) -> Array:
+        return np.frombuffer(self.head.tuning)
+
+    @property
+    def link(self) -> Link:
+        return self.loss.link(self.scaling)
+
+    @property
+    def predictor(self) -> Predictor:
+        """It holds until the next `apply`."""
+        return self.family.predictor(self.parameters.values, self.tuning, self._precise)
+
+    @property
+    def feature_weights(self) -> Array:
+        return self.family.feature_weights(self.predictor)
 
     @property
     def vanished_fields(self) -> list[str]:
         return vanished(self.spec.features.fields, read_presence(self.head.presence))
 
     def set_precise(self, indices: Array, values: Array) -> None:
-        """Take a batch solver's weights. Online learning goes on from them rounded to float32."""
-        self._precise = np.zeros(len(self.weights))
-        self._precise[indices] = self.weights.values[indices] = values
+        """Predict by a batch solver's weights. Online learning goes on from them as float32."""
+        self._precise = np.zeros(self.family.blocks[0].rows)
+        self._precise[indices] = values
 
-    def apply(self, commit: Commit, entries: Array) -> None:
+    def apply(self, commit: Commit) -> None:
         if commit.replaces:
-            self.weights = WeightTable(len(self.weights))
-        self.weights.write(entries)
+            self.parameters = Parameters(self.family.blocks)
+        self.parameters.write(commit.blocks)
         for costs in commit.costs:
             self.costs.add(costs)
         self.head = commit.head
 
-    def snapshot(self, head_offset: int = 0) -> tuple[Snapshot, Array]:
-        entries, precise = self.weights.entries(), self._precise
-        record = Snapshot(
-            precise_weights=b"" if precise is None else precise[entries["index"]].tobytes(),
+    def all_blocks(self) -> tuple[BlockPart, ...]:
+        return pack(self.family.blocks, self.parameters.entries())
+
+    def snapshot(self, head_offset: int = 0) -> Snapshot:
+        blocks, precise = self.all_blocks(), self._precise
+        return Snapshot(
             head=self.head,
             head_offset=head_offset,
             spec=self.spec.to_json(),
             costs=self.costs.as_record(),
             cost_totals=self.costs.totals.tobytes(),
             names={str(index): name for index, name in self.names.items()},
+            precise_weights=b"" if precise is None else precise[blocks[0].rows["index"]].tobytes(),
+            blocks=blocks,
         )
-        return record, entries
 
     def require_spec(self, spec: Spec) -> None:
         if differences := spec.differences(self.spec):

@@ -4,8 +4,8 @@ import time
 
 from streamgrad.config import Config
 from streamgrad.kafka.cluster import Cluster
+from streamgrad.monitoring.http import serve_endpoints
 from streamgrad.monitoring.monitor import Monitor
-from streamgrad.monitoring.probe_server import serve_endpoints
 from streamgrad.monitoring.roles import ReducerRole, WorkerRole
 from streamgrad.protocol.ports import GroupMember
 from streamgrad.protocol.reducer_loop import ReducerLoop

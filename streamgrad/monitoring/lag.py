@@ -49,7 +49,7 @@ class BrokerProbe:
         return self._bounds
 
     def _ask(self) -> None:
-        cluster, model_log = self._cluster, Partition(f"{self._config.name}.model", 0)
+        cluster, model_log = self._cluster, Partition(self._config.names.model_topic, 0)
         try:
             if (ours := self._partitions()) is None:
                 ours = cluster.partitions(self._config.require_source().topics)

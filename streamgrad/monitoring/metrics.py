@@ -55,8 +55,8 @@ def _running_costs(model: ModelState, ours: Collection[Partition] | None) -> Ite
 
 
 def _quality(model: ModelState) -> Iterator[Metric]:
-    blocks, loss = model.costs.blocks(), model.spec.loss
-    yield gauge("model_info", "Always 1; the labels describe the model.", {loss: 1}, "loss")
+    blocks, loss = model.costs.blocks(), model.loss
+    yield gauge("model_info", "Always 1; the labels describe the model.", {loss.name: 1}, "loss")
     verdict = judge_curve(blocks, loss)
     states = {state: state == verdict.state for state in STATES}
     yield gauge("convergence", "1 for the verdict on the cost curve.", states, "state")

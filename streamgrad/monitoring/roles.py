@@ -1,18 +1,14 @@
 """The metrics that only a worker, or only a reducer, can give."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator
-from statistics import geometric_mean
 
 import numpy as np
 from prometheus_client.core import Metric, SummaryMetricFamily
 
-from streamgrad.config import Config, Learning
+from streamgrad.config import Config
 from streamgrad.features.layout import Layout
 from streamgrad.features.presence import count_missing, no_presence, note_events
 from streamgrad.features.spec import Spec
-from streamgrad.learners.linear.rates import AGE, by_group, group_table, rate_of
-from streamgrad.learners.linear.sgd import Method
 from streamgrad.model.records import Partition
 from streamgrad.model.state import ModelState
 from streamgrad.monitoring.series import MAX_FIELD_SERIES, counter, gauge
@@ -45,7 +41,7 @@ class WorkerRole:
         yield counter("worker_sent_bytes", "Size of their weight changes.", stats.bytes_sent)
         yield gauge("worker_partitions", "Partitions assigned to this worker.", assigned)
         if model:
-            rates = learning_rates(self._learning, model)
+            rates = model.family.rates(self._learning, model.tuning)
             yield gauge("learning_rate", "The rate of each kind of feature.", rates, "kind")
         yield from self._missing_values()
 
@@ -79,16 +75,5 @@ class ReducerRole:
         meaning = "Time to merge partials and write their commit."
         yield SummaryMetricFamily("streamgrad_merge_seconds", meaning, stats.commits, stats.merge_s)
         if model:
-            fill = model.weights.count_used() / len(model.weights)
+            fill = model.parameters.count_used() / model.parameters.rows
             yield gauge("table_fill_ratio", "The share of the weights that is in use.", fill)
-
-
-def learning_rates(learning: Learning, model: ModelState) -> dict[str, float]:
-    """By kind of feature, since there may be thousands of fields."""
-    tuning, method = np.frombuffer(model.head.tuning), Method.of(learning)
-    if not method.adaptive:
-        return {"all": method.c1 / (tuning[AGE] // method.batch_size * method.decay + method.c2)}
-    groups, state, rates = group_table(model.spec, learning), by_group(tuning), defaultdict(list)
-    for group, (kind, _) in enumerate(Layout(model.spec).group_names):
-        rates[kind].append(rate_of.py_func(groups, state, group))  # type: ignore[attr-defined]
-    return {kind: geometric_mean(of_kind) for kind, of_kind in rates.items()}

@@ -9,17 +9,8 @@ from xxhash import xxh3_64, xxh3_64_digest
 
 from streamgrad.errors import ModelError
 from streamgrad.jit import Array
-from streamgrad.model.records import (
-    FORMAT_VERSION,
-    Commit,
-    Partial,
-    R,
-    Record,
-    Rollback,
-    Snapshot,
-    decode,
-    encode,
-)
+from streamgrad.model.encoding import FORMAT_VERSION, R, decode, encode
+from streamgrad.model.records import Commit, Partial, Record, Rollback, Snapshot
 
 CHUNK_BYTES = 512 << 10  # half of Kafka's default limit on a message
 KINDS: tuple[type[Record], ...] = (Partial, Commit, Snapshot, Rollback)
@@ -44,10 +35,8 @@ class Chunk(NamedTuple):
         return self.number == self.total - 1
 
 
-def split(
-    record: Record, weights: Array, record_id: bytes, chunk_bytes: int = CHUNK_BYTES
-) -> Iterator[bytes]:
-    parts = encode(record, weights)
+def split(record: Record, record_id: bytes, chunk_bytes: int = CHUNK_BYTES) -> Iterator[bytes]:
+    parts = encode(record)
     if sum(map(len, parts)) <= chunk_bytes:
         parts = [memoryview(b"".join(parts))]
     bodies = [
@@ -97,8 +86,8 @@ class Assembly:
     def joined(self) -> Array:
         return self._bytes[: self._size]
 
-    def record(self, kind: type[R], entry: np.dtype[np.void]) -> tuple[R, Array]:
-        return decode(kind, self.joined(), entry, self._version)
+    def record(self, kind: type[R]) -> R:
+        return decode(kind, self.joined(), self._version)
 
 
 class Assembler:

@@ -1,14 +1,12 @@
 """Folds the model log into a model. Every reader of the log does it this way."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 from streamgrad.errors import ModelError, Unavailable
-from streamgrad.jit import Array
-from streamgrad.model.parameters import ENTRY
-from streamgrad.model.records import Commit, Head, KeptSnapshot, Snapshot
+from streamgrad.model.records import BlockPart, Commit, Head, KeptSnapshot, Snapshot
 from streamgrad.model.state import ModelState
 from streamgrad.protocol.chunks import Assembler, Assembly, Chunk, parse_chunk
 from streamgrad.protocol.ports import Log, OutOfRange
@@ -18,8 +16,8 @@ _FIRST_WINDOW = 8  # messages to search for a commit, from the end
 _READ_TIMEOUT_S = 10.0
 _REMEDY = "Give the config a new name, and model.start_from if you have an export."
 
-# Told of each commit's changed weights, or of None when all may have changed.
-Listener = Callable[[ModelState, Array | None], None]
+# Told of each commit's changed rows, or of None when all may have changed.
+Listener = Callable[[ModelState, Sequence[BlockPart] | None], None]
 
 
 class Version(NamedTuple):
@@ -103,23 +101,23 @@ class ModelFollower:
             return
         if chunk.kind is Snapshot:
             self._note_snapshot(assembly)
-        elif chunk.kind is Commit and self._take(*assembly.record(Commit, ENTRY)):
+        elif chunk.kind is Commit and self._take(assembly.record(Commit)):
             # What began before this commit ended cannot be its child.
             self.head_offset = offset + 1
             self._assembler.forget_before(offset)
 
-    def _take(self, commit: Commit, entries: Array) -> bool:
+    def _take(self, commit: Commit) -> bool:
         if not self._is_child(commit):
             self._check_history(commit)
             return False
         if self.state is None:
-            self._replace(ModelState.founded_by(commit, entries))
+            self._replace(ModelState.founded_by(commit))
             return True
         self._before_change(commit.head)
         with self._lock:
-            self.state.apply(commit, entries)
+            self.state.apply(commit)
         if self._listener:
-            self._listener(self.state, None if commit.replaces else entries)
+            self._listener(self.state, None if commit.replaces else commit.blocks)
         return True
 
     def _is_child(self, commit: Commit) -> bool:
@@ -143,7 +141,7 @@ class ModelFollower:
             self._listener(state, None)
 
     def _note_snapshot(self, assembly: Assembly) -> None:
-        snapshot = assembly.record(Snapshot, ENTRY)[0]
+        snapshot = assembly.record(Snapshot)
         head = snapshot.head
         if self.state is None or head.model_id != self.state.head.model_id:
             return
@@ -191,7 +189,7 @@ class ModelFollower:
             is_unbroken &= chunk.kind is Snapshot
             whole = assembler.add(offset, chunk) if chunk.kind is Snapshot else None
             if whole and whole.first_offset == kept.first_offset:
-                self._replace(ModelState.from_snapshot(*whole.record(Snapshot, ENTRY)))
+                self._replace(ModelState.from_snapshot(whole.record(Snapshot)))
                 self.head_offset = kept.head_offset
                 # Another reducer's commits may lie before the snapshot's last chunk.
                 self.next_offset = offset + 1 if is_unbroken else kept.head_offset
@@ -220,7 +218,7 @@ def _find_snapshot(log: Log, start: int, end: int) -> KeptSnapshot | None:
         later = [found for found in _chunks(log, first, stop) if found[1].kind is Commit] + later
         assembler = Assembler()
         for assembly in reversed([whole for found in later if (whole := assembler.add(*found))]):
-            snapshots = assembly.record(Commit, ENTRY)[0].head.snapshots
+            snapshots = assembly.record(Commit).head.snapshots
             if snapshots and snapshots[-1].head_offset >= start:
                 return snapshots[-1]
             if start == 0:

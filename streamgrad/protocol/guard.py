@@ -10,6 +10,8 @@ import math
 import numpy as np
 from msgspec.structs import astuple, replace
 
+from streamgrad.config.model import LABEL_KINDS
+from streamgrad.learners.losses.base import Loss
 from streamgrad.model.costs import COLUMNS, Sums
 from streamgrad.model.records import Commit, Guard, Head, Tally
 from streamgrad.model.state import ModelState
@@ -20,8 +22,8 @@ WINDOW_EVENTS = 1000
 COSTLY_EVENTS = 3000  # in a row, before servers are held
 FLAT_EVENTS = 2000  # at least
 MISSING_LABELS = 50  # that were due and did not come
-_MAX_FLAT_EVENTS = {"logistic": 1e9, "squared": 1e5}
-_FAR_WORSE = {"logistic": 2.0, "squared": 4.0}
+_MAX_FLAT_EVENTS = {"binary": 1e9, "quantity": 1e5}
+_FAR_WORSE = {"binary": 2.0, "quantity": 4.0}
 _RECOVERED = 1.1
 _FLAT, _VARIED_AGAIN = 1 / 100, 1 / 30  # of the usual variance of 0/1 labels
 _MEMORY_EVENTS = 200_000
@@ -34,7 +36,7 @@ def judged(commit: Commit, parent: ModelState, is_enabled: bool) -> Head:
     head = commit.head
     if not is_enabled:
         return replace(head, held_reason=None, guard=Guard(trusted_version=head.version))
-    judge = _Judge(head, parent.spec.loss)
+    judge = _Judge(head, parent.loss)
     for costs in commit.costs:
         for block in np.frombuffer(costs.blocks).reshape(-1, COLUMNS)[:, _COLUMNS].tolist():
             judge.add(Tally(*block))
@@ -66,11 +68,11 @@ def explain_hold(head: Head) -> str:
 
 
 class _Judge:
-    def __init__(self, head: Head, loss: str) -> None:
+    def __init__(self, head: Head, loss: Loss) -> None:
         guard = head.guard
         self.usual, self.window, self.flat = guard.usual, guard.window, guard.flat
         self.costly_events, self.reason = guard.costly_events, head.held_reason
-        self._loss = loss
+        self._loss, self._kind = loss, LABEL_KINDS[loss.name]
         self._latest = _NO_EVENTS
 
     def add(self, block: Tally) -> None:
@@ -101,7 +103,7 @@ class _Judge:
             return False
         if not self.usual.weight:
             return True
-        if self._costs_more(_sum(self.window, _at_most(self.usual, 50)), _FAR_WORSE[self._loss]):
+        if self._costs_more(_sum(self.window, _at_most(self.usual, 50)), _FAR_WORSE[self._kind]):
             return False
         if not self._has_varied():
             return True
@@ -110,11 +112,11 @@ class _Judge:
         # A collapse may have begun within the last block.
         usual, latest = _mean(self.usual), _mean(self._latest)
         shortfall = max(usual / 2 - latest, (1 - usual) / 2 - (1 - latest))
-        return self._loss == "squared" or shortfall * self._latest.events < 4
+        return not self._loss.is_binary or shortfall * self._latest.events < 4
 
     def _close_window(self) -> None:
         window, self.window = self.window, _NO_EVENTS
-        if self.usual.weight and self._costs_more(window, _FAR_WORSE[self._loss]):
+        if self.usual.weight and self._costs_more(window, _FAR_WORSE[self._kind]):
             self.add_costly(window.events)
             return
         self.costly_events, self.usual = 0.0, _sum(self.usual, window)
@@ -131,12 +133,7 @@ class _Judge:
 
     def _costs_more(self, events: Tally, factor: float) -> bool:
         """Than the usual cost, and than predicting the usual mean would on these events."""
-        usual, mean = _mean(self.usual), _mean(events)
-        if self._loss == "squared":
-            stale = _variance(events) + (mean - usual) ** 2
-        else:
-            usual = min(max(usual, 1e-9), 1 - 1e-9)
-            stale = -mean * math.log(usual) - (1 - mean) * math.log(1 - usual)
+        stale = self._loss.constant_cost(_mean(self.usual), _mean(events), _variance(events))
         return events.cost / events.weight > factor * max(
             stale, self.usual.cost / self.usual.weight
         )
@@ -146,7 +143,7 @@ class _Judge:
 
     def _is_flat(self, events: Tally, share: float) -> bool:
         """One outlier can set a number's usual variance, so only a constant one counts as flat."""
-        if self._loss == "squared" or not self.usual.weight:
+        if not self._loss.is_binary or not self.usual.weight:
             return _is_constant(events)
         return _variance(events) <= share * _variance(self.usual)
 
@@ -158,10 +155,10 @@ class _Judge:
     def _telling_events(self, value: float) -> float:
         """How many labels in a row cannot be `value` by chance."""
         events = MISSING_LABELS / max(self._rarity(value), 1e-12)
-        return min(max(events, FLAT_EVENTS), _MAX_FLAT_EVENTS[self._loss])
+        return min(max(events, FLAT_EVENTS), _MAX_FLAT_EVENTS[self._kind])
 
     def _recovery_events(self) -> float:
-        if self._loss == "squared" or not self._has_varied():
+        if not self._loss.is_binary or not self._has_varied():
             return FLAT_EVENTS
         return self._telling_events(round(_mean(self.usual)))
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from streamgrad.codecs.payloads import Headers
 from streamgrad.events.cells import Cells, Payloads
 from streamgrad.features.rows import Rows
 from streamgrad.features.spec import Spec
@@ -53,6 +54,7 @@ class Batch:
     # These hold once the events are done: where partitions end, and where retention now starts.
     ends: Mapping[Partition, int] = field(default_factory=dict)
     starts: Mapping[Partition, int] = field(default_factory=dict)
+    headers: Headers | None = None
     ready: Ready | None = None
 
     def __len__(self) -> int:
@@ -69,6 +71,9 @@ class Topics(Protocol):
 
     def start_offsets(self) -> dict[Partition, int]:
         """Where a new model starts."""
+
+    def first_offsets(self, partitions: Iterable[Partition]) -> Mapping[Partition, int]:
+        """The oldest that retention has left."""
 
 
 class GroupMember(Protocol):

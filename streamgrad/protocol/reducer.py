@@ -8,16 +8,25 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamgrad.config import Learning
+from streamgrad.errors import ConfigError
 from streamgrad.features.presence import joined_presence
-from streamgrad.features.scaling import merge_scaling, read_scaling
+from streamgrad.features.scaling import carried_scaling, merge_scaling, read_scaling
 from streamgrad.features.spec import Spec
-from streamgrad.jit import Array
-from streamgrad.learners.linear.carry_over import carry_over
-from streamgrad.learners.linear.rates import first_tuning, merge_tuning
+from streamgrad.learners.families import family_of
+from streamgrad.learners.family import ByBlock, Family
 from streamgrad.model.costs import renumbered
 from streamgrad.model.merge import Merger
-from streamgrad.model.parameters import ENTRY
-from streamgrad.model.records import Commit, Costs, Head, Partial, Partition, Progress
+from streamgrad.model.parameters import pack
+from streamgrad.model.records import (
+    BlockPart,
+    Commit,
+    Costs,
+    Head,
+    Partial,
+    Partition,
+    Progress,
+    size_of,
+)
 from streamgrad.model.state import ModelState
 
 REFUSALS = ("other_model", "old_epoch", "other_topic", "not_at_frontier", "unsound")
@@ -27,7 +36,6 @@ _HEAD_BYTES, _PROGRESS_BYTES = 1200, 40  # roughly
 
 class Proposal(NamedTuple):
     commit: Commit
-    entries: Array
     refusals: list[str]
 
 
@@ -38,13 +46,20 @@ def first_commit(
     starts: Mapping[Partition, int],
     time_ms: int = 0,
     seed: ModelState | None = None,
-) -> tuple[Commit, Array]:
+) -> Commit:
     """A new model: empty, or with what `seed` has learned of the features that it shares."""
     scaling = None if spec.scaling else read_scaling(None, spec)
-    tuning, entries = first_tuning(spec), np.empty(0, ENTRY)
+    family = family_of(spec)
+    entries: ByBlock = {}
+    tuning = family.first_tuning()
     if seed and seed.head.scaling is not None:
+        if found := [text for text in spec.differences(seed.spec) if text.startswith("model.")]:
+            raise ConfigError(
+                f"model.start_from needs the old model's settings: {'; '.join(found)}"
+            )
         spec = replace(spec, as_stored=seed.spec.as_stored)  # or some weights would be lost
-        scaling, tuning, entries = carry_over(seed, spec)
+        scaling, family = carried_scaling(seed.spec, seed.scaling, spec), family_of(spec)
+        entries, tuning = family.carry_over(seed.family, seed.parameters.entries(), seed.tuning)
     head = Head(
         model_id=model_id,
         commit_id=model_id,
@@ -54,7 +69,9 @@ def first_commit(
         scaling=None if scaling is None else scaling.tobytes(),
         tuning=tuning.tobytes(),
     )
-    return Commit(parent_id=None, head=head, spec=spec.to_json()), entries
+    return Commit(
+        parent_id=None, head=head, spec=spec.to_json(), blocks=pack(family.blocks, entries)
+    )
 
 
 def refusal(head: Head, partial: Partial) -> str | None:
@@ -97,9 +114,9 @@ def with_topics(head: Head, topic_ids: Mapping[str, str]) -> Head:
     return head
 
 
-def child_of(head: Head, entries: Array, costs: Sequence[Costs] = ()) -> Head:
-    """The next version's head, for a commit that carries these weights and costs."""
-    size_bytes = entries.nbytes + sum(len(part.blocks) + len(part.recent) for part in costs)
+def child_of(head: Head, blocks: Sequence[BlockPart], costs: Sequence[Costs] = ()) -> Head:
+    """The next version's head, for a commit that carries these rows and costs."""
+    size_bytes = size_of(blocks) + sum(len(part.blocks) + len(part.recent) for part in costs)
     size_bytes += (
         _HEAD_BYTES + len(head.tuning) + len(head.presence) + _PROGRESS_BYTES * len(head.progress)
     )
@@ -113,26 +130,31 @@ class Reducer:
     def __init__(self, learning: Learning) -> None:
         self._merger = Merger(averages=learning.merge == "mean")
 
-    def propose(
-        self, model: ModelState, head: Head, partials: Sequence[tuple[Partial, Array]]
-    ) -> Proposal:
+    def propose(self, model: ModelState, head: Head, partials: Sequence[Partial]) -> Proposal:
         """The child of `model` that is `head` with these partials absorbed. Changes nothing."""
-        refusals, costs = [], []
-        self._merger.begin(model.weights, [changes for _, changes in partials])
-        for partial, changes in partials:
+        refusals, costs, parameters = [], [], model.parameters
+        is_ours = [partial.model_id == head.model_id for partial in partials]
+        changes = [
+            parameters.unpack(p.blocks if ours else ())
+            for p, ours in zip(partials, is_ours, strict=True)
+        ]
+        self._merger.begin(parameters, changes)
+        for partial, rows in zip(partials, changes, strict=True):
             reason = refusal(head, partial)
-            if reason or not self._merger.add(changes, partial.share):
+            if reason or not self._merger.add(rows, partial.share):
                 refusals.append(reason or "unsound")
                 continue
-            head, numbers = _absorb(head, partial, model.spec)
+            head, numbers = _absorb(head, partial, model.family)
             costs.append(renumbered(partial.costs, numbers))
-        entries = self._merger.entries()
-        head = child_of(head, entries, costs)
-        commit = Commit(parent_id=model.head.commit_id, head=head, costs=tuple(costs))
-        return Proposal(commit, entries, refusals)
+        blocks = pack(model.family.blocks, self._merger.entries())
+        head = child_of(head, blocks, costs)
+        commit = Commit(
+            parent_id=model.head.commit_id, head=head, costs=tuple(costs), blocks=blocks
+        )
+        return Proposal(commit, refusals)
 
 
-def _absorb(head: Head, partial: Partial, spec: Spec) -> tuple[Head, list[int]]:
+def _absorb(head: Head, partial: Partial, family: Family) -> tuple[Head, list[int]]:
     """The head after a partial, and where each of its partitions is in the head's progress."""
     progress = {known.key: known for known in head.progress}
     for end in (span.end for span in partial.spans):
@@ -141,7 +163,10 @@ def _absorb(head: Head, partial: Partial, spec: Spec) -> tuple[Head, list[int]]:
         progress[end.key] = replace(
             end, **{n: getattr(before, n) + getattr(end, n) for n in counts}
         )
-    scaling = head.scaling
+    scaling, spec, tuning = head.scaling, family.spec, partial.tuning_after
+    if head.tuning != partial.tuning_before:
+        tunings = head.tuning, partial.tuning_before, partial.tuning_after
+        tuning = family.merge_tuning(*map(np.frombuffer, tunings)).tobytes()
     if partial.scaling is not None:
         proposed = read_scaling(partial.scaling, spec)
         scaling = merge_scaling(read_scaling(scaling, spec), proposed).tobytes()
@@ -152,7 +177,7 @@ def _absorb(head: Head, partial: Partial, spec: Spec) -> tuple[Head, list[int]]:
         progress=tuple(progress.values()),
         rejects=dict(Counter(head.rejects) + Counter(partial.rejects)),
         scaling=scaling,
-        tuning=merge_tuning(head.tuning, partial.tuning_before, partial.tuning_after),
+        tuning=tuning,
         presence=joined_presence(head.presence, partial.presence),
     )
     positions = {key: position for position, key in enumerate(progress)}

@@ -1,7 +1,7 @@
 """The reducer's part of the protocol: found the model, commit partials, snapshot and trim."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -10,9 +10,7 @@ from msgspec.structs import replace
 from streamgrad.config import Config
 from streamgrad.errors import Unavailable
 from streamgrad.features.spec import Spec
-from streamgrad.jit import Array
-from streamgrad.model.merge import CHANGE
-from streamgrad.model.records import Head, Partial, Record, Rollback
+from streamgrad.model.records import BlockPart, Head, Partial, Record, Rollback
 from streamgrad.model.state import ModelState
 from streamgrad.protocol.chunks import CHUNK_BYTES, Assembler, parse_chunk, split
 from streamgrad.protocol.follower import ModelFollower
@@ -49,7 +47,7 @@ class ReducerStats:
 
 @dataclass
 class _Updates:
-    partials: list[tuple[Partial, Array]] = field(default_factory=list)
+    partials: list[Partial] = field(default_factory=list)
     rollback: Rollback | None = None
     are_awaited: bool = False  # whether a writer now waits for a commit
 
@@ -94,7 +92,7 @@ class ReducerLoop:
         if updates.are_awaited or head != model.head:
             self._commit(model, head, updates, now_s)
 
-    def _on_commit(self, model: ModelState, changed: Array | None) -> None:
+    def _on_commit(self, model: ModelState, changed: Sequence[BlockPart] | None) -> None:
         if changed is None:
             model.require_spec(Spec.of(self._config))
 
@@ -113,9 +111,9 @@ class ReducerLoop:
         """Copies go first, so that a new reader need not read through them."""
         version = version_to_copy(model.head, self._config.sync)
         if version is None:
-            self._append(*model.snapshot(self.follower.head_offset))
+            self._append(model.snapshot(self.follower.head_offset))
         elif found := self.follower.load_version(version):
-            self._append(*found.state.snapshot(found.head_offset))
+            self._append(found.state.snapshot(found.head_offset))
 
     def _found(self, now_s: float) -> None:
         config, ports = self._config, self._ports
@@ -129,7 +127,7 @@ class ReducerLoop:
             int(now_s * 1000),
             ports.load_seed(),
         )
-        self._append(*commit)
+        self._append(commit)
 
     def _read_updates(self, head: Head, timeout_s: float, now_s: float) -> _Updates:
         """What has arrived whole."""
@@ -155,9 +153,9 @@ class ReducerLoop:
             if chunk is None or (assembly := self._assembler.add(offset, chunk)) is None:
                 continue
             if chunk.kind is Partial:
-                updates.partials.append(assembly.record(Partial, CHANGE))
+                updates.partials.append(assembly.record(Partial))
             elif chunk.kind is Rollback:
-                request = assembly.record(Rollback, CHANGE)[0]
+                request = assembly.record(Rollback)
                 updates.rollback = request if may_restore(head, request) else updates.rollback
         return updates
 
@@ -183,18 +181,18 @@ class ReducerLoop:
             found = None if version is None else self.follower.load_version(version)
             if version is not None and found is None:
                 return  # another reducer has moved on, and trimmed it
-            commit, entries = restoring(model, head, found.state if found else None)
+            commit = restoring(model, head, found.state if found else None)
             refusals = ["old_epoch"] * len(partials)
         else:
-            commit, entries, refusals = self._reducer.propose(model, head, partials)
+            commit, refusals = self._reducer.propose(model, head, partials)
             commit = replace(commit, head=judged(commit, model, self._config.sync.guard))
-        self._append(commit, entries)
+        self._append(commit)
         self.stats.outcomes.update(refusals, accepted=len(partials) - len(refusals))
         self.stats.commits += 1
         self.stats.merge_s += self._ports.stopwatch() - began_s
 
-    def _append(self, record: Record, entries: Array) -> None:
-        chunks = split(record, entries, self._ports.new_id(), self._ports.chunk_bytes)
+    def _append(self, record: Record) -> None:
+        chunks = split(record, self._ports.new_id(), self._ports.chunk_bytes)
         self._written_to = self._ports.model_log.append(chunks) + 1
 
     def _trim(self, head: Head) -> None:

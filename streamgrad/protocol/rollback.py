@@ -7,9 +7,7 @@ in the updates, and whichever reducer reads it writes the commit.
 from msgspec.structs import replace
 
 from streamgrad.errors import ModelError
-from streamgrad.jit import Array
-from streamgrad.model.parameters import ENTRY
-from streamgrad.model.records import NO_WEIGHTS, Commit, Guard, Head, Rollback
+from streamgrad.model.records import Commit, Guard, Head, Rollback
 from streamgrad.model.state import ModelState
 from streamgrad.protocol.chunks import split
 from streamgrad.protocol.ports import Log, NewId
@@ -25,10 +23,10 @@ def may_restore(head: Head, request: Rollback) -> bool:
     return is_current and (request.version is None or request.version in restorable_versions(head))
 
 
-def restoring(model: ModelState, head: Head, old: ModelState | None) -> tuple[Commit, Array]:
+def restoring(model: ModelState, head: Head, old: ModelState | None) -> Commit:
     """The child of `model` with the weights of `old`, or with its own taken as good."""
-    entries, source = (old.weights.entries(), old.head) if old else (NO_WEIGHTS.view(ENTRY), head)
-    head = child_of(head, entries)
+    blocks, source = (old.all_blocks(), old.head) if old else ((), head)
+    head = child_of(head, blocks)
     head = replace(
         head,
         epoch=head.epoch + 1,  # work on its way was learned on the weights that are now undone
@@ -38,7 +36,9 @@ def restoring(model: ModelState, head: Head, old: ModelState | None) -> tuple[Co
         guard=Guard(trusted_version=head.version, usual=(source.guard if old else Guard()).usual),
         restored_version=source.version,
     )
-    return Commit(parent_id=model.head.commit_id, head=head, replaces=old is not None), entries
+    return Commit(
+        parent_id=model.head.commit_id, head=head, replaces=old is not None, blocks=blocks
+    )
 
 
 class Attempt:
@@ -66,4 +66,4 @@ class Attempt:
             kept = ", ".join(map(str, sorted(restorable_versions(head))))
             raise ModelError(f"version {self._version} is not kept; the kept ones are {kept}")
         self._asked_at = head
-        self._offset = self._updates.append(split(request, NO_WEIGHTS, self._new_id()))
+        self._offset = self._updates.append(split(request, self._new_id()))

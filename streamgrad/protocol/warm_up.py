@@ -58,7 +58,7 @@ class WarmUp:
         """
         is_usable, spec = np.concatenate(self._status) == OK, self._featurizer.spec
         numbers, earlier = np.concatenate(self._numbers)[is_usable], is_usable[:event].sum()
-        borrows = earlier == 0 and spec.loss == "squared"
+        borrows = earlier == 0 and not spec.is_binary
         return fit_scaling(numbers[1:2] if borrows else numbers[:earlier], spec)
 
     def stage_end(self, first: int) -> int:

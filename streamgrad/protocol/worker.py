@@ -1,7 +1,7 @@
 """A worker's learning: events in, partials out."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +13,9 @@ from streamgrad.features.presence import SAMPLE_EVERY, no_presence, note_events
 from streamgrad.features.rows import Rows
 from streamgrad.features.scaling import LateScaling, merge_scaling
 from streamgrad.jit import Array
-from streamgrad.learners.linear.learner import Replica
 from streamgrad.model.costs import Scores
-from streamgrad.model.records import Partial, Partition, Reject
+from streamgrad.model.records import BlockPart, Partial, Partition, Reject
+from streamgrad.model.replica import Replica
 from streamgrad.model.state import ModelState
 from streamgrad.protocol.ports import Batch
 from streamgrad.protocol.warm_up import WARM_UP_EVENTS, BatchRange, WarmUp
@@ -30,10 +30,9 @@ OnScores = Callable[[Scores], None]
 
 
 class Cut(NamedTuple):
-    """A partial, with its weight changes and what must be delivered before it."""
+    """A partial, with what must be delivered before it."""
 
     partial: Partial
-    changes: Array
     rejects: list[Reject]
 
 
@@ -74,7 +73,7 @@ class Worker:
         self._workers = 1.0
         self._reset({})
 
-    def follow(self, model: ModelState, changed: Array | None) -> None:
+    def follow(self, model: ModelState, changed: Sequence[BlockPart] | None) -> None:
         """Take in a commit's changes."""
         self.model = model
         self._replica.follow(model, changed)
@@ -120,7 +119,8 @@ class Worker:
                 rows = batch.ready.rows.part(start, stop)
             else:
                 rows = self.featurizer.rows(batch.cells, self._scaling, start, stop, labelled=True)
-            self._late_scaling.observe(rows, self._scaling)
+            if self._late_scaling.is_watching(self._scaling):
+                self._late_scaling.observe(rows.numbers[rows.status == reasons.OK], self._scaling)
             self._record(BatchRange(batch, start, start + len(rows.status)), rows, self._scaling)
             start += len(rows.status)
         return start
@@ -135,7 +135,8 @@ class Worker:
     def cut(self, topic_ids: dict[str, str]) -> Cut:
         """Close the work as a partial, and put the replica back to the model."""
         warm_up = self._learn_warm_up(self._warm_up) if self._warm_up else None
-        scaling = self._late_scaling.propose(self._scaling) if warm_up is None else warm_up
+        scales_late = warm_up is None and self._late_scaling.is_ready
+        scaling = self._late_scaling.scaled(self._scaling) if scales_late else warm_up
         spans = self.work.spans()
         partial = Partial(
             model_id=self.model.head.model_id,
@@ -150,8 +151,9 @@ class Worker:
             tuning_before=self.model.head.tuning,
             tuning_after=self._replica.tuning.tobytes(),
             presence=self._presence.tobytes(),
+            blocks=self._replica.take_changes(),
         )
-        cut = Cut(partial, self._replica.take_changes(), self.rejects)
+        cut = Cut(partial, self.rejects)
         self._reset(self.work.next_offsets())
         return cut
 

@@ -1,19 +1,21 @@
 """A worker's part of the protocol: when to read, learn, send, wait and start over."""
 
 from collections import Counter, deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from streamgrad.codecs.formats import codec_of
 from streamgrad.codecs.forms import preview
 from streamgrad.codecs.json.absent_fields import AbsentFields
 from streamgrad.config import Config
 from streamgrad.errors import DataError, Unavailable
 from streamgrad.features.spec import Spec
-from streamgrad.jit import Array
-from streamgrad.model.records import Partition, Reject
+from streamgrad.model.records import BlockPart, Partition, Reject, size_of
 from streamgrad.model.state import ModelState
 from streamgrad.protocol.chunks import CHUNK_BYTES, split
 from streamgrad.protocol.follower import ModelFollower
 from streamgrad.protocol.ports import Batch, GroupMember, Log, NewId, RejectSink, Topics
+from streamgrad.protocol.staging import Staging
 from streamgrad.protocol.worker import Cut, Worker
 
 POLL_S = 0.02
@@ -112,12 +114,12 @@ class WorkerLoop:
         if self.worker:
             self._awaits_commit(self.worker, now_s)
 
-    def _on_commit(self, model: ModelState, changed: Array | None) -> None:
+    def _on_commit(self, model: ModelState, changed: Sequence[BlockPart] | None) -> None:
         if changed is None:
             model.require_spec(Spec.of(self._config))
             self._ports.source.decode_for(model.spec)
-            is_json = self._config.require_source().format == "json"
-            if is_json and self.worker is None and not model.head.total("learned"):
+            has_schema = codec_of(self._config.require_source().format).has_schema
+            if not has_schema and self.worker is None and not model.head.total("learned"):
                 self._absent = AbsentFields(model.spec.tree(), model.spec.optional_fields())
         if self.worker is None:
             self.worker = Worker(self._config.model, model)
@@ -181,18 +183,21 @@ class WorkerLoop:
         offsets = {partition: frontier.get(partition, 0) for partition in source.assignment}
         self._solo = deque(partition for partition in self._solo if partition in offsets)
         worker.start(offsets, len(self._ports.topics.partitions()) / max(len(offsets), 1))
-        source.read_from({self._solo[0]: offsets[self._solo[0]]} if self._solo else offsets)
+        read = {self._solo[0]: offsets[self._solo[0]]} if self._solo else offsets
+        self._staging = Staging(worker.model.spec, source.assignment, read)
+        source.read_from(self._staging.offsets_to_read(self._ports.topics))
         source.report(offsets)
         self._generation, self._topic_ids = generation, head.topic_ids
 
     def _learn(self, worker: Worker, now_s: float) -> bool:
         """Learn some events, and say whether the source had no more for now."""
         if self._batch is None:
-            self._batch, self._cursor = self._ports.source.poll(POLL_S), 0
-            self._check_names(self._batch, worker)
+            polled = self._ports.source.poll(POLL_S)
+            if self._generation != self._ports.source.generation:
+                return False
+            self._check_names(polled, worker)
+            self._batch, self._cursor = self._staging.apply(polled), 0
         batch = self._batch
-        if self._generation != self._ports.source.generation:
-            return False
         if batch.starts and worker.is_warming_up:
             self._send_loss(worker, batch, now_s)
             return False
@@ -259,11 +264,11 @@ class WorkerLoop:
             raise Unavailable(f"no reducer has taken up the new topic {min(unknown)[0]} yet")
         try:
             ports.rejects.deliver(cut.rejects)  # a commit must never count a reject that was lost
-            chunks = split(cut.partial, cut.changes, ports.new_id(), ports.chunk_bytes)
+            chunks = split(cut.partial, ports.new_id(), ports.chunk_bytes)
             self.in_flight = ports.updates.append(chunks)
         except Unavailable:
             self.stats.outcomes["undelivered"] += 1
             raise
-        self.stats.bytes_sent += cut.changes.nbytes
+        self.stats.bytes_sent += size_of(cut.partial.blocks)
         self._sent_to = {span.end.key: span.end.next_offset for span in cut.partial.spans}
         self._generation, self._sent_s = generation, now_s

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamgrad.learners.losses import Link
+from streamgrad.learners.losses.base import Loss
+from streamgrad.learners.losses.logistic import weights_by_rank
 from streamgrad.model.costs import Sums
 from streamgrad.model.state import ModelState
-from streamgrad.reports.evaluation import Outcomes, calibration_bins, weights_by_rank
+from streamgrad.reports.evaluation import Outcomes, calibration_bins
 
 _WEIGHTS_SHOWN = 15
 _MOST_POINTS = 200
@@ -43,31 +44,34 @@ def training_charts(model: ModelState, status: dict[str, Any]) -> list[Chart]:
     events = (events + status["learned"] - events[-1]).tolist()
     lines = [
         Line("model", events, [group.mean_cost() for group in groups]),
-        Line("constant", events, [g.baseline_cost(model.spec.loss) for g in groups], "reference"),
+        Line("constant", events, [g.baseline_cost(model.loss) for g in groups], "reference"),
     ]
     return [Chart("Cost before each update", "events", status["loss_name"], lines), *charts]
 
 
 def _strongest_weights(model: ModelState) -> Chart:
     """Numbers count per unit of spread, so that they compare with categories and words."""
-    spec, spread = model.spec, Link.of(model.spec, model.scaling).spread
-    names = model.names | {1 + row: name for row, name in enumerate(spec.numbers)}
-    shown = sorted(names, key=lambda index: abs(model.values[index]))[-_WEIGHTS_SHOWN:]
-    weights = [spread * float(model.values[index]) for index in shown]
-    unit = "log-odds" if spec.loss == "logistic" else spec.label.field
+    spec, spread = model.spec, model.link.spread
+    values, names = (
+        model.feature_weights,
+        model.names | {1 + row: name for row, name in enumerate(spec.numbers)},
+    )
+    shown = sorted(names, key=lambda index: abs(values[index]))[-_WEIGHTS_SHOWN:]
+    weights = [spread * float(values[index]) for index in shown]
+    unit = model.loss.total_unit or spec.label.field
     label = f"{unit}; a number's is per spread" if spec.numbers and spec.scaling else unit
     return Chart(
         "Strongest weights", label, "", [Line("", weights, [names[i] for i in shown], "bars")]
     )
 
 
-def evaluation_charts(loss: str, outcomes: Outcomes) -> list[Chart]:
+def evaluation_charts(loss: Loss, outcomes: Outcomes) -> list[Chart]:
     bins = calibration_bins(*outcomes)
     predicted, observed = ([found[key] for found in bins] for key in ("predicted", "observed"))
     ends = [min(predicted + observed), max(predicted + observed)]
     lines = [Line("model", predicted, observed), Line("perfect", ends, ends, "reference")]
     charts = [Chart("Calibration, by tenths of the rows", "mean prediction", "mean label", lines)]
-    if loss == "squared":
+    if not loss.is_binary:
         errors = outcomes.predictions - outcomes.labels
         shares = np.linspace(0.005, 0.995, 100)
         errors = np.quantile(errors, shares, weights=outcomes.weights, method="inverted_cdf")

@@ -1,6 +1,5 @@
 """How good predictions are, beside always predicting the mean label."""
 
-import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
@@ -10,10 +9,9 @@ from streamgrad.errors import DataError
 from streamgrad.events.reasons import OK
 from streamgrad.features.rows import Rows
 from streamgrad.jit import Array
+from streamgrad.learners.losses.base import Loss
 
 _CALIBRATION_BINS = 10
-
-Metrics = dict[str, float | None]
 
 
 class Outcomes(NamedTuple):
@@ -35,55 +33,14 @@ class Outcomes(NamedTuple):
         return outcomes
 
 
-def evaluate(loss: str, labels: Array, predictions: Array, weights: Array) -> dict[str, Any]:
-    measure = _classification if loss == "logistic" else _regression
+def evaluate(loss: Loss, labels: Array, predictions: Array, weights: Array) -> dict[str, Any]:
     mean = float(np.average(labels, weights=weights))
     report: dict[str, Any] = {"rows": len(labels)}
-    report |= measure(labels, predictions, weights, mean)
-    report["baseline"] = measure(labels, np.full(len(labels), mean), weights, mean)
-    if loss == "logistic":
+    report |= loss.measures(labels, predictions, weights, mean)
+    report["baseline"] = loss.measures(labels, np.full(len(labels), mean), weights, mean)
+    if loss.is_binary:
         report["calibration_bins"] = calibration_bins(labels, predictions, weights)
     return report
-
-
-def _ratio(numerator: Any, denominator: float) -> float | None:
-    return float(numerator / denominator) if denominator else None
-
-
-def _classification(labels: Array, predictions: Array, weights: Array, mean: float) -> Metrics:
-    likelihoods = np.maximum(np.where(labels == 1, predictions, 1 - predictions), 1e-300)
-    log_loss = abs(float(np.average(np.log(likelihoods), weights=weights)))
-    entropy = -sum(share * math.log(share) for share in (mean, 1 - mean) if share > 0)
-    return {
-        "log_loss": log_loss,
-        "normalised_entropy": _ratio(log_loss, entropy),
-        "auc": _area_under_curve(labels, predictions, weights),
-        "accuracy": float(np.average((predictions > 0.5) == labels, weights=weights)),
-        "calibration": _ratio(np.average(predictions, weights=weights), mean),
-    }
-
-
-def _regression(labels: Array, predictions: Array, weights: Array, mean: float) -> Metrics:
-    squared_error = float(np.average((predictions - labels) ** 2, weights=weights))
-    unexplained = _ratio(squared_error, np.average((mean - labels) ** 2, weights=weights))
-    return {
-        "rmse": math.sqrt(squared_error),
-        "mae": float(np.average(np.abs(predictions - labels), weights=weights)),
-        "r2": None if unexplained is None else 1 - unexplained,
-    }
-
-
-def weights_by_rank(labels: Array, predictions: Array, weights: Array) -> tuple[Array, Array]:
-    """The positives' and the negatives' weight at each distinct prediction, lowest first."""
-    ranks = np.unique(predictions, return_inverse=True)[1]
-    return np.bincount(ranks, weights * labels), np.bincount(ranks, weights * (1 - labels))
-
-
-def _area_under_curve(labels: Array, predictions: Array, weights: Array) -> float | None:
-    """The chance that a positive outranks a negative; a tie counts half."""
-    positives, negatives = weights_by_rank(labels, predictions, weights)
-    outranked = np.cumsum(negatives) - negatives / 2
-    return _ratio(positives @ outranked, positives.sum() * negatives.sum())
 
 
 def calibration_bins(labels: Array, predictions: Array, weights: Array) -> list[dict[str, float]]:

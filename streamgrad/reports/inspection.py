@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from streamgrad.api import Model
 from streamgrad.codecs.json.decoder import JsonDecoder
 from streamgrad.codecs.json.encoder import encode_json
 from streamgrad.errors import DataError
-from streamgrad.events.spool import select
+from streamgrad.events.cells import Cells
+from streamgrad.events.stream import EventSlice
 from streamgrad.features.featurize import Featurizer
+from streamgrad.features.naming import Namer
+from streamgrad.features.rows import Rows
 from streamgrad.features.scaling import SPREAD
-from streamgrad.files.file_stream import FileCells
-from streamgrad.learners.losses import Link, score
+from streamgrad.learners.losses.link import SQUARED, Link
+from streamgrad.learners.scoring import score
 from streamgrad.model.state import ModelState
 
 _SPREADS_SHOWN = (-2, -1, 1, 2)
@@ -21,8 +23,8 @@ _SPREADS_SHOWN = (-2, -1, 1, 2)
 
 def describe_model(model: ModelState, top: int) -> dict[str, Any]:
     """Weights count in the label's units, or in log-odds for logistic loss."""
-    spec, scaling, values = model.spec, model.scaling, model.values
-    link = Link.of(spec, scaling)
+    spec, scaling, values = model.spec, model.scaling, model.feature_weights
+    link = model.link
     intercept, weights = link.centre + link.spread * float(values[0]), {}
     for row, name in enumerate(spec.features.linear):
         centre, spread = scaling[row].tolist()
@@ -30,23 +32,24 @@ def describe_model(model: ModelState, top: int) -> dict[str, Any]:
         intercept -= weights[name] * centre
     for index in sorted(model.names, key=lambda index: -abs(values[index]))[:top]:
         weights.setdefault(model.names[index], link.spread * float(values[index]))
-    used = model.weights.count_used()
+    used, size = model.parameters.count_used(), model.parameters.rows
     return {
         "loss": spec.loss,
+        "unit": model.loss.total_unit,
         "label": spec.label.field,
         "learned": model.head.total("learned"),
         "version": model.head.version,
         "intercept": intercept,
         "weights": weights,
         "curves": _curves(model, link),
-        "table": {"used": used, "size": len(model.weights), "fill": used / len(model.weights)},
+        "table": {"used": used, "size": size, "fill": used / size},
     }
 
 
 def _curves(model: ModelState, link: Link) -> dict[str, list[list[float]]]:
     """For each numeric field, (value, effect against the field's centre) at a few values."""
     featurizer, scaling, curves = Featurizer(model.spec), model.scaling, {}
-    decoder, unlinked = JsonDecoder(featurizer.tree), Link(False, 0.0, link.spread)
+    decoder, unlinked = JsonDecoder(featurizer.tree), Link(SQUARED, 0.0, link.spread)
     for row, name in enumerate(model.spec.numbers):
         if name in model.spec.features.numeric and scaling[row, SPREAD]:
             points = (
@@ -54,21 +57,39 @@ def _curves(model: ModelState, link: Link) -> dict[str, list[list[float]]]:
             ).tolist()
             cells = decoder.decode(encode_json({name: point} for point in points))
             rows = featurizer.rows(cells, scaling, 0, len(points), labelled=False)
-            sums = score(model.values, unlinked, rows)[0]
+            sums = score(model.predictor, unlinked, rows)[0]
             curves[name] = sorted(map(list, zip(points, (sums - sums[0]).tolist(), strict=True)))
     return curves
 
 
-def explain_row(model: Model, pieces: Iterator[FileCells], row: int) -> dict[str, Any]:
+def explain_row(model: ModelState, slices: Iterator[EventSlice], row: int) -> dict[str, Any]:
     """The prediction for one row, counted from 1, and each feature's share of it."""
-    passed = 0
-    for piece in pieces:
-        if row - passed <= len(piece.cells.status):
-            alone = select(piece.cells, np.array([row - passed - 1]))
-            rows, predictions = next(model.score_cells(alone))
+    passed, featurizer = 0, Featurizer(model.spec)
+    for events in slices:
+        if row - passed <= len(events.rows):
+            alone = events.part(row - passed - 1, row - passed)
+            rows = featurizer.rows(alone.cells, model.scaling, 0, 1, labelled=False)
             if rows.status[0]:
-                cause = model.featurizer.explain_status(rows, 0)
-                raise DataError(f"{piece.place(row - passed - 1)}: {cause}")
-            return {"prediction": float(predictions[0]), "shares": model.explain_cells(alone, 0)}
-        passed += len(piece.cells.status)
+                raise DataError(f"{alone.place(0)}: {featurizer.explain_event(alone, rows, 0)}")
+            prediction = float(score(model.predictor, model.link, rows)[0, 0])
+            return {
+                "prediction": prediction,
+                "shares": shares_of(model, featurizer, alone.cells, rows),
+            }
+        passed += len(events.rows)
     raise DataError(f"there is no row {row:,}: the data has {passed:,}")
+
+
+def shares_of(
+    model: ModelState, featurizer: Featurizer, cells: Cells, rows: Rows
+) -> dict[str, float]:
+    """Each feature's share of the first event's total, largest first."""
+    link, weights = model.link, model.feature_weights
+    namer, shares = Namer(featurizer, model.scaling), {"intercept": link.centre}
+    columns = (
+        column[: rows.bounds[1]].tolist() for column in (rows.indices, rows.values, rows.groups)
+    )
+    for index, value, group in zip(*columns, strict=True):
+        name = namer.name(cells, 0, group, index)
+        shares[name] = shares.get(name, 0.0) + link.spread * value * float(weights[index])
+    return dict(sorted(shares.items(), key=lambda item: -abs(item[1])))

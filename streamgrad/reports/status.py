@@ -11,7 +11,6 @@ from streamgrad.protocol.guard import explain_hold
 from streamgrad.reports.verdict import judge_curve
 
 OUTCOMES = ("learned", "rejected", "skipped", "lost")
-LOSS_NAMES = {"logistic": "log loss", "squared": "mean squared error"}
 
 
 def lags(
@@ -32,14 +31,14 @@ def status_of(
     }
     if model is None:
         return status | {"loss": None, "version": None, "advice": "No model yet: start a reducer."}
-    verdict = judge_curve(model.costs.blocks(), model.spec.loss)
+    verdict = judge_curve(model.costs.blocks(), model.loss)
     totals = Sums(*model.costs.totals.tolist())
     return status | {
         "rejects": model.head.rejects,
         "loss": running_cost(model.costs.recent(), max(WINDOWS)),
-        "loss_name": LOSS_NAMES[model.spec.loss],
+        "loss_name": model.loss.title,
         "progressive_loss": totals.mean_cost(),
-        "baseline_loss": totals.baseline_cost(model.spec.loss),
+        "baseline_loss": totals.baseline_cost(model.loss),
         "convergence": verdict.state,
         "advice": verdict.sentence,
         "vanished_fields": model.vanished_fields,

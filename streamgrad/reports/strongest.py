@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from streamgrad.events.cells import Cells
 from streamgrad.features.featurize import Featurizer
 from streamgrad.features.naming import Namer
-
-if TYPE_CHECKING:
-    from streamgrad.model.state import ModelState
+from streamgrad.model.state import ModelState
 
 NAMING_EVENTS = 20_000
 NAMES_KEPT = 100
@@ -23,12 +20,12 @@ def name_strongest(
 ) -> dict[int, str]:
     """Name the hashed weights that move the predictions for these events furthest."""
     best: dict[int, tuple[float, Cells, int, int]] = {}
-    least = 0.0
+    least, weights = 0.0, model.feature_weights
     for cells in samples:
         first = 0
         for rows in featurizer.all_rows(cells, model.scaling, labelled=False):
             indices = rows.indices[: rows.bounds[-1]]
-            strengths = np.abs(model.values[indices] * rows.values[: len(indices)])
+            strengths = np.abs(weights[indices] * rows.values[: len(indices)])
             strong = np.flatnonzero(
                 (strengths > least) & (indices >= featurizer.layout.first_hashed)
             )

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from streamgrad.jit import Array
+from streamgrad.learners.losses.base import Loss
 from streamgrad.model.costs import BLOCK_EVENTS, Sums
 
 State = Literal["improving", "converged", "noisy", "diverging", "no_better", "one_class"]
@@ -23,8 +24,8 @@ class Verdict(NamedTuple):
     sentence: str
 
 
-def has_one_class(sums: Sums, loss: str) -> bool:
-    return loss == "logistic" and sums.weight > 0 and sums.baseline_cost(loss) == 0
+def has_one_class(sums: Sums, loss: Loss) -> bool:
+    return loss.is_binary and sums.weight > 0 and sums.baseline_cost(loss) == 0
 
 
 def absence_as_class(label: str, unlabelled: int) -> str:
@@ -34,14 +35,14 @@ def absence_as_class(label: str, unlabelled: int) -> str:
     )
 
 
-def judge_curve(blocks: Array, loss: str) -> Verdict:
+def judge_curve(blocks: Array, loss: Loss) -> Verdict:
     """Compare the latest half of the blocks, or 100 of them, with as many before."""
     if (sums := Sums.over(blocks)).events > 1 and sums.baseline_cost(loss) is not None:
         mean = sums.label / sums.weight
         if has_one_class(sums, loss) or (sums.baseline_cost(loss) or 0) <= 1e-13 * mean * mean:
             what = (
                 f"class, the {'positive' if mean else 'negative'} one"
-                if loss == "logistic"
+                if loss.is_binary
                 else "value"
             )
             span = f"in the last {int(sums.events):,} events"

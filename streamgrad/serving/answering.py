@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Protocol
 import msgspec
 from msgspec import Raw
 
-from streamgrad.codecs.json.decoder import JsonDecoder
 from streamgrad.config import Serve
 from streamgrad.errors import Unavailable, near_match
 from streamgrad.features.featurize import Featurizer
@@ -69,11 +68,10 @@ class Answerer:
         self._random = Random(seed)
         self._state: ModelState | None = None
         self._head: Head | None = None
-        self._decoder: JsonDecoder | None = None
         self._scorer: Scorer | None = None
 
     def current(self) -> ModelState:
-        """The version to use, which `featurizer` and `decoder` then suit. Hold the lock."""
+        """The version to use, which `featurizer` then suits. Hold the lock."""
         state = self._versions.state or self._state
         if state is None:
             raise Unavailable("there is no model yet; `streamgrad run` makes one")
@@ -83,17 +81,11 @@ class Answerer:
                 self._fields = frozenset(
                     [*state.spec.features.fields, *self.featurizer.tree.flat_names]
                 )
-                self._decoder, self._scorer = None, None
+                self._scorer = None
             if self._scorer:
                 self._scorer.use(state)
             self._state, self._head = state, state.head
         return state
-
-    @property
-    def decoder(self) -> JsonDecoder:
-        """Made when first needed, which for a table or a file it never is."""
-        self._decoder = self._decoder or JsonDecoder(self.featurizer.tree, checks_names=True)
-        return self._decoder
 
     def vanished_fields(self) -> list[str]:
         """What the latest requests lack, though nearly all earlier or learned events had it."""
@@ -103,7 +95,7 @@ class Answerer:
             return vanished(state.spec.features.fields, self._scorer.presence, state.head.presence)
 
     def _new_scorer(self) -> Scorer:
-        self._scorer = Scorer(self.featurizer, self.decoder.reader)
+        self._scorer = Scorer(self.featurizer)
         self._scorer.use(self.current())
         return self._scorer
 

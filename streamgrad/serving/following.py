@@ -118,8 +118,8 @@ class TopicFollower(Follower):
 
         super().__init__()
         self._cluster = Cluster(config.kafka_properties())
-        self._topic = f"{config.name}.model"
-        self._model_log = KafkaLog(self._cluster, self._topic, f"{config.name}.readers")
+        self._topic = config.names.model_topic
+        self._model_log = KafkaLog(self._cluster, self._topic, config.names.readers_group)
         self.versions = self._served = ServedModel(self._model_log)
         self._has_topic = False
         try:

@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from streamgrad.codecs.json.decoder import (
@@ -24,8 +23,10 @@ from streamgrad.features.layout import Scratch, Tables
 from streamgrad.features.presence import no_presence, note_event
 from streamgrad.features.row_kernel import fill_rows
 from streamgrad.features.rows import Rows
-from streamgrad.jit import Array, inlined, kernel, signed
-from streamgrad.learners.losses import Link, score_rows
+from streamgrad.jit import Array, entry_point, inlined, kernel, signed
+from streamgrad.learners.family import Predictor
+from streamgrad.learners.losses.link import Link
+from streamgrad.learners.scoring import score_rows
 from streamgrad.model.state import ModelState
 
 MAX_EVENTS = 10_000
@@ -67,7 +68,7 @@ class _Work(NamedTuple):
 class Scorer:
     """Not for several threads at once. `use` a state before scoring, and whenever it changes."""
 
-    def __init__(self, featurizer: Featurizer, reader: JsonReader) -> None:
+    def __init__(self, featurizer: Featurizer) -> None:
         self._featurizer = featurizer
         self.presence = no_presence(len(featurizer.tree.fields))
         nothing = Cells(
@@ -78,7 +79,7 @@ class Scorer:
         )
         scaling = np.zeros((len(featurizer.spec.numbers) + 1, 2))
         self._work = _Work(
-            reader=reader,
+            reader=JsonReader.of(featurizer.tree, True),
             tables=featurizer.layout.tables,
             scratch=featurizer.layout.new_scratch(),
             start=np.empty(1, np.int64),
@@ -97,16 +98,17 @@ class Scorer:
         self._make_room(_FIRST_BYTES)
 
     def use(self, state: ModelState) -> None:
-        scaling, weights = state.scaling, state.values
-        self._model = weights, Link.of(state.spec, scaling), scaling
-        self._run: Callable[..., float] = self._entries.get(weights.dtype, self._compile_and_run)
+        self._predictor, self._model = state.predictor, (state.link, state.scaling)
+        self._run: Callable[..., float] = self._compile_and_run
 
     def one(self, event: Json) -> float:
         size = len(event)
         if size > self._room:
             self._make_room(size)
         self._bytes[:size] = event
-        prediction = self._run(self._work, self._model, self._data, 1, size, False, True)
+        prediction = self._run(
+            self._work, self._predictor, self._model, self._data, 1, size, False, True
+        )
         return prediction if prediction == prediction else float(self.many([event])[0])
 
     def many(
@@ -124,7 +126,7 @@ class Scorer:
             self._make_room(len(joined))
         self._bytes[: len(joined)] = joined
         shape = len(parts), len(parts[0]), context is not None, unwraps and context is None
-        if not math.isnan(self._run(self._work, self._model, self._data, *shape)):
+        if not math.isnan(self._run(self._work, self._predictor, self._model, self._data, *shape)):
             return self._work.predictions[: len(events)].copy()
         if self._work.fault[_STATUS] != _ENVELOPED:
             raise self._fault(parts[self._work.fault[_EVENT] + (context is not None)])
@@ -132,10 +134,11 @@ class Scorer:
         return self.many([without_envelope(bytes(event), tree) for event in events], unwraps=False)
 
     def _compile_and_run(self, *arguments: Any) -> float:
-        """Later calls go to the compiled entry itself, which spares typing every argument."""
-        self._run = _score_events.compile(tuple(map(numba.typeof, arguments)))  # type: ignore[attr-defined]
-        self._entries[self._model[0].dtype] = self._run
-        return float(self._run(*arguments))
+        kind = type(self._predictor), *(array.dtype for array in self._predictor)
+        if kind not in self._entries:
+            self._entries[kind] = entry_point(_score_events, *arguments)
+        self._run = self._entries[kind]
+        return self._run(*arguments)
 
     def _make_room(self, size: int) -> None:
         self._room, self._data = size, np.zeros(size + len(PADDING), np.uint8)
@@ -180,7 +183,8 @@ def _fail(work: _Work, status: int, event: int, field: int) -> float:
 @kernel
 def _score_events(
     work: _Work,
-    model: tuple[Array, Link, Array],
+    predictor: Predictor,
+    model: tuple[Link, Array],
     data: Array,
     count: int,
     first_length: int,
@@ -188,7 +192,7 @@ def _score_events(
     spots_envelopes: bool,
 ) -> float:
     """Fill `predictions` and give the last, or fill `fault` and give NaN."""
-    weights, link, scaling = model
+    link, scaling = model
     lengths, bounds, status, rows = work.lengths, work.bounds, work.status, work.rows
     # Plain constants would have numba compile each callee again, for those values.
     zero, one, labelled = signed(0), signed(1), count < 0
@@ -214,7 +218,7 @@ def _score_events(
             return _fail(work, signed(_CLASH), event, field)
         cells = Cells(data, work.cells, bounds, status)
         fill_rows(work.tables, work.scratch, scaling, cells, zero, labelled, rows)
-        score_rows(weights, link, rows, zero, one, work.scored)
+        score_rows(predictor, link, rows, zero, one, work.scored)
         if work.scored[0, 0] != work.scored[0, 0]:
             return _fail(work, signed(rows.status[0]), event, signed(rows.culprits[0]))
         features += rows.bounds[1] + bounds[1]

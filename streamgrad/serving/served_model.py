@@ -40,7 +40,7 @@ class ServedModel:
         """The commit that raises the alarm is not served even while the good version loads."""
         latest = self._follower.state
         if head.held_reason and latest and not latest.head.held_reason:
-            self._held = ModelState.from_snapshot(*latest.snapshot())
+            self._held = ModelState.from_snapshot(latest.snapshot())
 
     def _settle(self) -> None:
         while (head := self.latest_head) and head.held_reason:

@@ -1,45 +1,35 @@
-"""A stored model's predictions for the rows of files."""
+"""A stored model's predictions for a stream of events."""
 
-import logging
 from collections.abc import Iterator
 
-import numpy as np
-
-from streamgrad.api import Model
 from streamgrad.events.read_ahead import SLICES_AHEAD, read_ahead
-from streamgrad.events.reasons import REJECTS_SHOWN, SKIPPED
+from streamgrad.events.stream import EventStream
+from streamgrad.features.featurize import Featurizer
+from streamgrad.features.rejects import RejectReport
 from streamgrad.features.rows import Rows
-from streamgrad.files.file_stream import Data
+from streamgrad.features.stages import staged
 from streamgrad.jit import Array
-from streamgrad.learners.losses import Link, score
-from streamgrad.reports.evaluation import Outcomes
-
-log = logging.getLogger(__name__)
+from streamgrad.learners.scoring import score
+from streamgrad.model.state import ModelState
 
 
-class FileScorer:
-    def __init__(self, model: Model) -> None:
-        self.bad_rows = 0
+class StreamScorer:
+    def __init__(self, model: ModelState) -> None:
+        self.rejects = RejectReport(prefix="")
         self._model = model
 
-    def predictions(self, data: Data, labelled: bool = False) -> Iterator[tuple[Rows, Array]]:
+    def predictions(
+        self, stream: EventStream, labelled: bool = False
+    ) -> Iterator[tuple[Rows, Array]]:
         """A row that cannot be read gets NaN, and the first few are reported."""
-        state = self._model.state
-        link = Link.of(state.spec, state.scaling)
-        for rows in read_ahead(self._rows(data, labelled), SLICES_AHEAD):
-            yield rows, score(state.values, link, rows)[0]
+        predictor, link = self._model.predictor, self._model.link
+        for rows in read_ahead(self._rows(stream, labelled), SLICES_AHEAD):
+            yield rows, score(predictor, link, rows)[0]
 
-    def _rows(self, data: Data, labelled: bool) -> Iterator[Rows]:
-        state, featurizer = self._model.state, self._model.featurizer
-        for piece in data.cells(state.spec, labelled):
-            first = 0
-            for rows in featurizer.all_rows(piece.cells, state.scaling, labelled):
-                bad = np.flatnonzero(rows.status > SKIPPED).tolist()
-                for row in bad[: max(REJECTS_SHOWN - self.bad_rows, 0)]:
-                    log.warning("%s", piece.explain(featurizer, rows, first, row))
-                self.bad_rows += len(bad)
-                first += len(rows.status)
+    def _rows(self, stream: EventStream, labelled: bool) -> Iterator[Rows]:
+        featurizer, scaling = Featurizer(self._model.spec), self._model.scaling
+        for events in staged(stream, self._model.spec, labelled):
+            for part, rows in featurizer.parts(events, scaling, labelled):
+                self.rejects.note(featurizer, part, rows)
+                self.rejects.log_new()
                 yield rows
-
-    def outcomes(self, data: Data) -> Outcomes:
-        return Outcomes.of(self.predictions(data, labelled=True), data.paths[0])

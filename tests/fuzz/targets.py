@@ -14,8 +14,9 @@ import numpy as np
 
 from streamgrad.codecs.avro.decoder import AvroDecoder
 from streamgrad.codecs.avro.framing import BareDecoder, FramedDecoder
+from streamgrad.codecs.avro.schemas import fingerprint_frame
 from streamgrad.codecs.json.decoder import JsonDecoder
-from streamgrad.codecs.wire import fingerprint_frame, frame_of, id_frame
+from streamgrad.codecs.wire import frame_of, id_frame
 from streamgrad.config.conditions import parse_filter
 from streamgrad.events import reasons
 from streamgrad.events.cells import FLOAT, INTEGER, TEXT
@@ -25,12 +26,11 @@ from streamgrad.features.featurize import Featurizer
 from streamgrad.features.layout import table_size
 from streamgrad.features.scaling import fit_scaling
 from streamgrad.features.spec import Spec
-from streamgrad.features.stages.duplicates import Duplicates
+from streamgrad.features.stages import Stages
 from streamgrad.files.csv.splitting import split_rows
 from streamgrad.files.csv.text_table import TextTable
-from tests.fuzz.probes import number_of_text, time_of_text
-from tests.learning import make_config
-from tests.random_avro import (
+from testbed.learning import make_config
+from testbed.random_avro import (
     EPOCH,
     decoded_cells,
     expected_cells,
@@ -38,6 +38,7 @@ from tests.random_avro import (
     random_value,
     write,
 )
+from tests.fuzz.probes import number_of_text, time_of_text
 
 _NUMBER = re.compile(rb"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _RECURSIVE = {
@@ -118,8 +119,7 @@ def check_cells(case, cells):
         texts["value"] + texts["length"] < len(cells.data)
     ).all()
     features, scaling = featurizer(case % len(CONFIGS))
-    if features.spec.label.id:
-        cells = Duplicates(features.spec).skip_next(cells)
+    cells = Stages(features.spec, labelled=case < 192).apply(cells)
     for rows in features.all_rows(cells, scaling, labelled=case < 192):
         assert (rows.indices[: rows.bounds[-1]] < table_size(features.spec)).all()
         if not features.spec.features.linear:  # SGD rejects a linear term that overflows

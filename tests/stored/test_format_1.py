@@ -19,7 +19,7 @@ from streamgrad.kafka.cluster import Cluster
 from streamgrad.kafka.logs import KafkaLog
 from streamgrad.kafka.own_topics import ensure_pipeline_topics
 from streamgrad.protocol.chunks import parse_chunk
-from tests.pipeline import streamgrad, wait_for
+from testbed.pipeline import streamgrad, wait_for
 
 FOLDER = Path(__file__).with_name("format1")
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
@@ -64,7 +64,7 @@ def stored_pipeline(pipeline, monkeypatch):
     pipeline.config_path.write_text(config + kafka)
     cluster = pipeline.cluster
     pipeline.run("replay", FOLDER / "sales.recording")
-    ensure_pipeline_topics(cluster, pipeline.name)
+    ensure_pipeline_topics(cluster, pipeline.config.names)
     producer = Producer({"bootstrap.servers": pipeline.broker})
     for role in ("model", "updates", "rejects"):
         topic, first = f"{pipeline.name}.{role}", TOPICS[role][0][1]

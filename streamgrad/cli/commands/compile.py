@@ -29,12 +29,11 @@ def compile_kernels() -> None:
 
 
 def _take_file_paths() -> None:
-    from streamgrad.api import Model
     from streamgrad.config import parse_config
-    from streamgrad.files.file_stream import Data
+    from streamgrad.files.file_stream import FileStream
     from streamgrad.files.reading import read_files
     from streamgrad.producers.encoding import EventEncoder
-    from streamgrad.serving.stream_scorer import FileScorer
+    from streamgrad.serving.stream_scorer import StreamScorer
     from streamgrad.training.online.passes import Passes
     from streamgrad.training.online.train import train
 
@@ -43,16 +42,18 @@ def _take_file_paths() -> None:
         (path := Path(folder, "rows.csv")).write_text(
             "y,day\n" + "0,2024-01-01\n1,2024-01-02\n" * 9
         )
-        data = Data([str(path)])
-        FileScorer(Model(train(config, data, passes=Passes(shuffle=True)))).outcomes(data)
+        data = FileStream([str(path)])
+        list(StreamScorer(train(config, data, passes=Passes(shuffle=True))).predictions(data))
         for batch in read_files(data.paths, data.options):
             EventEncoder(config).encode(batch)
 
 
 def _take_topic_paths() -> None:
     from streamgrad.api import Model
+    from streamgrad.codecs.formats import topic_decoder
     from streamgrad.config import parse_config
-    from streamgrad.consumers.source import source_decoder
+    from streamgrad.events.stream import EventSlice
+    from streamgrad.features.spec import Spec
     from streamgrad.files.batches import FileBatch
     from streamgrad.model.state import ModelState
     from streamgrad.producers.encoding import EventEncoder
@@ -64,10 +65,10 @@ def _take_topic_paths() -> None:
     as_json = as_avro.replace('"avro"', '"json"').replace("[label]", "[label]\npositive = true")
     for config in map(parse_config, (as_avro, f"{as_json}\n[model]\nbatch_size = 7")):
         payloads = EventEncoder(config).encode(FileBatch(table, "the simulator", 0))
-        cells = source_decoder(config).decode(payloads)
-        rounds = Rounds(config, 2, lambda cut: None)
+        cells = topic_decoder(config.require_source(), Spec.of(config).request()).decode(payloads)
+        rounds = Rounds(config, 2)
         for _ in range(_PASSES):
-            rounds.learn(cells)
-        model = ModelState.from_snapshot(*rounds.finish().snapshot())
+            rounds.learn(EventSlice(cells, "the simulator", range(_EVENTS)))
+        model = ModelState.from_snapshot(rounds.finish().snapshot())
         Model(model).predict(table.to_pylist())
         Model(model).predict_one(table.to_pylist()[0])

@@ -40,18 +40,19 @@ def evaluate(
     file_flags: dict[str, Any],
 ) -> None:
     """Measure a model on DATA, beside always predicting the mean."""
-    from streamgrad.api import load
-    from streamgrad.files.file_stream import Data
+    from streamgrad.files.file_stream import FileStream
+    from streamgrad.model.file import load_state
     from streamgrad.reports import evaluation
     from streamgrad.reports.charts import evaluation_charts
-    from streamgrad.serving.stream_scorer import FileScorer
+    from streamgrad.serving.stream_scorer import StreamScorer
 
     refuse_to_overwrite((model_path, *data), *pictures)
-    model = load(model_path)
-    scorer = FileScorer(model)
+    model = load_state(model_path)
+    scorer = StreamScorer(model)
     with progress("Scoring") as advance:
-        outcomes = scorer.outcomes(Data(data, files_of(config_path, file_flags), advance))
-    report = evaluation.evaluate(model.loss, *outcomes) | {"rejected": scorer.bad_rows}
+        stream = FileStream(data, files_of(config_path, file_flags), advance)
+        outcomes = evaluation.Outcomes.of(scorer.predictions(stream, labelled=True), stream.name)
+    report = evaluation.evaluate(model.loss, *outcomes) | {"rejected": scorer.rejects.count}
     show(report, as_json, evaluation_text)
     pictures.write(
         "Evaluation", evaluation_text(report), lambda: evaluation_charts(model.loss, outcomes)

@@ -34,7 +34,7 @@ def export(config_path: Path, output: str, feature_names: bool) -> None:
     refuse_to_overwrite([str(config_path)], output)
     config = read_config(config_path)
     from streamgrad.consumers.reader import PipelineReader
-    from streamgrad.consumers.source import latest_events
+    from streamgrad.consumers.samples import latest_events
     from streamgrad.features.featurize import Featurizer
     from streamgrad.model.file import save_state
     from streamgrad.reports.strongest import NAMING_EVENTS, name_strongest

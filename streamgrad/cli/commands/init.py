@@ -87,7 +87,7 @@ def init(
         registry={"url": registry or "", **registry_settings} if registry_settings else registry,
     )
     if topics:
-        from streamgrad.consumers.source import sample_topics
+        from streamgrad.consumers.samples import sample_topics
 
         source, events, inline = sample_topics(name, kafka, source)
     else:

@@ -38,22 +38,24 @@ def inspect(
     file_flags: dict[str, Any],
 ) -> None:
     """Show a model's strongest weights: those that it names itself, or those in DATA."""
-    from streamgrad.api import load
-    from streamgrad.files.file_stream import Data
+    from streamgrad.features.featurize import Featurizer
+    from streamgrad.features.stages import staged
+    from streamgrad.files.file_stream import FileStream
+    from streamgrad.model.file import load_state
     from streamgrad.reports.inspection import describe_model, explain_row
     from streamgrad.reports.strongest import name_strongest
 
     if row and not data:
         raise click.UsageError("--row needs DATA.")
-    model = load(model_path)
-    pieces = Data(data, files_of(config_path, file_flags)).cells(model.state.spec, labelled=False)
+    model = load_state(model_path)
+    slices = staged(FileStream(data, files_of(config_path, file_flags)), model.spec, labelled=False)
     if row:
-        show(explain_row(model, pieces, row), as_json, _explanation_text)
+        show(explain_row(model, slices, row), as_json, _explanation_text)
         return
     if data:
-        samples = (piece.cells for piece in pieces)
-        model.state.names = name_strongest(model.state, model.featurizer, samples, top)
-    show(describe_model(model.state, top), as_json, _description_text)
+        samples = (events.cells for events in slices)
+        model.names = name_strongest(model, Featurizer(model.spec), samples, top)
+    show(describe_model(model, top), as_json, _description_text)
 
 
 def _explanation_text(report: dict[str, Any]) -> str:
@@ -62,7 +64,7 @@ def _explanation_text(report: dict[str, Any]) -> str:
 
 
 def _description_text(report: dict[str, Any]) -> str:
-    unit = "log-odds" if report["loss"] == "logistic" else "units"
+    unit = report["unit"] or "units"
     weights = {"intercept": report["intercept"]} | report["weights"]
     used = report["table"]
     parts = [

@@ -31,13 +31,13 @@ def predict(
     model_path: str, data: tuple[str, ...], config_path: Path | None, file_flags: dict[str, Any]
 ) -> None:
     """Print a prediction for each row of DATA."""
-    from streamgrad.api import load
-    from streamgrad.files.file_stream import Data
-    from streamgrad.serving.stream_scorer import FileScorer
+    from streamgrad.files.file_stream import FileStream
+    from streamgrad.model.file import load_state
+    from streamgrad.serving.stream_scorer import StreamScorer
 
-    scorer = FileScorer(load(model_path))
-    for _, predictions in scorer.predictions(Data(data, files_of(config_path, file_flags))):
+    scorer = StreamScorer(load_state(model_path))
+    for _, predictions in scorer.predictions(FileStream(data, files_of(config_path, file_flags))):
         sys.stdout.buffer.write(number_lines(predictions))
     sys.stdout.buffer.flush()
-    if scorer.bad_rows:
-        raise DataError(f"{scorer.bad_rows:,} row(s) could not be read; their lines say nan")
+    if scorer.rejects.count:
+        raise DataError(f"{scorer.rejects.count:,} row(s) could not be read; their lines say nan")

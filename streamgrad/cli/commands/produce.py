@@ -43,11 +43,11 @@ def produce(
 ) -> None:
     """Publish the rows of DATA as events, creating the topic if need be."""
     config = read_config(config_path)
-    from streamgrad.files.file_stream import Data
+    from streamgrad.files.file_stream import FileStream
     from streamgrad.producers.files import publish_files
 
     with progress("Publishing") as advance:
-        files = Data(data, files_table(config, file_flags), advance)
+        files = FileStream(data, files_table(config, file_flags), advance)
         published = publish_files(config, files, partitions, key, rate)
     show(
         {"published": published, "topic": config.require_source().topics[0]},

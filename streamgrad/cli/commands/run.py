@@ -52,7 +52,7 @@ def run(
     config.require_source()
     # The children load their code while this process loads its own.
     with closing(Children(config, config_path, workers, metrics, until_end)) as children:
-        from streamgrad.consumers.runtime.supervisor import Backlog, await_source, supervise
+        from streamgrad.consumers.supervisor import Backlog, await_source, supervise
         from streamgrad.kafka.cluster import Cluster
         from streamgrad.reports.status import status_of
 
@@ -72,7 +72,9 @@ def run(
     status = status_of(model, (backlog if signalled() else Backlog(config, cluster)).lags(model))
     show(status, as_json, status_text)
     if status["rejected"] and not status["learned"]:
-        raise DataError(f"every event was rejected; the topic {config.name}.rejects says why")
+        raise DataError(
+            f"every event was rejected; the topic {config.names.rejects_topic} says why"
+        )
 
 
 def _progress_noter(

@@ -86,7 +86,7 @@ def _learn_online(
         lines = stack.enter_context(replacing(predictions)) if predictions else None
         model = training.train(
             source.config,
-            source.data(stack.enter_context(progress("Learning"))),
+            source.stream(stack.enter_context(progress("Learning"))),
             workers,
             passes,
             (lambda numbers: lines.writelines([number_lines(numbers)])) if lines else None,
@@ -96,15 +96,15 @@ def _learn_online(
 
 def _solve(source: TrainingInput, solver: Solver) -> tuple[ModelState, dict[str, Any]]:
     from streamgrad.features.spec import Spec
+    from streamgrad.features.stages import staged
     from streamgrad.training.batch.problem import open_problem
-    from streamgrad.training.batch.scaling import pieces_of
 
     spec = Spec.of(source.config)
     with ExitStack() as stack:
         with progress("Reading") as advance:
-            pieces = pieces_of(source.data(advance), spec)
-            problem = stack.enter_context(open_problem(spec, pieces, solver))
-        problem.warn_of_rejects()
+            slices = staged(source.stream(advance), spec, labelled=True)
+            problem = stack.enter_context(open_problem(spec, slices, solver))
+        problem.census.report.log_new()
         with progress("Solving") as advance:
             solution = problem.solve(source.config.model, advance)
     model = problem.model(solution)

@@ -16,7 +16,7 @@ from rich.text import Text
 from streamgrad.cli.display.plots import Curve, draw_curves
 from streamgrad.config import load_config
 from streamgrad.consumers.runtime.service import StopSignal
-from streamgrad.consumers.runtime.supervisor import run_pipeline
+from streamgrad.consumers.supervisor import run_pipeline
 from streamgrad.kafka.broker import KAFKA_VERSION, LocalBroker
 from streamgrad.kafka.cluster import Cluster
 from streamgrad.model.state import ModelState

@@ -23,7 +23,7 @@ def cost_curves(model: ModelState) -> dict[str, Curve]:
     costs = {
         "last 1,000": [sums.mean_cost() for sums in ones],
         "last 5,000": [sums.mean_cost() for sums in fives],
-        "a constant's": [sums.baseline_cost(model.spec.loss) for sums in fives],
+        "a constant's": [sums.baseline_cost(model.loss) for sums in fives],
     }
     curves: dict[str, Curve] = {}
     for name, values in costs.items():

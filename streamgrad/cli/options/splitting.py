@@ -57,6 +57,6 @@ def read_holdout(source: TrainingInput, splitting: Splitting) -> Iterator[Holdou
 
     with ExitStack() as stack:
         with progress("Reading") as advance:
-            data = source.data(advance)
-            holdout = stack.enter_context(open_holdout(source.config, data, splitting))
+            stream = source.stream(advance)
+            holdout = stack.enter_context(open_holdout(source.config, stream, splitting))
         yield holdout

@@ -23,7 +23,7 @@ from streamgrad.cli.options.common import (
 
 if TYPE_CHECKING:
     from streamgrad.config import Config, Files
-    from streamgrad.files.file_stream import Data, OnProgress
+    from streamgrad.events.stream import EventStream, OnProgress
     from streamgrad.kafka.topic_stream import Bounds
 
 
@@ -55,14 +55,14 @@ class TrainingInput(NamedTuple):
     def inputs(self) -> tuple[str, ...]:
         return (*self.paths, str(self.config_path)) if self.config_path else self.paths
 
-    def data(self, on_progress: OnProgress | None) -> Data:
+    def stream(self, on_progress: OnProgress | None) -> EventStream:
         if self.bounds:
-            from streamgrad.kafka.topic_stream import topic_data
+            from streamgrad.kafka.topic_stream import TopicStream
 
-            return topic_data(self.config, self.bounds, on_progress)
-        from streamgrad.files.file_stream import Data
+            return TopicStream(self.config, self.bounds, on_progress)
+        from streamgrad.files.file_stream import FileStream
 
-        return Data(self.paths, self.config.files, on_progress)
+        return FileStream(self.paths, self.config.files, on_progress)
 
 
 def training_data(command: Callback) -> Callback:

@@ -1,7 +1,6 @@
 """Decoders that find each Avro event's schema, and say why if framing and config disagree."""
 
 import io
-import json
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -11,15 +10,14 @@ import numpy as np
 
 from streamgrad.codecs.avro.decoder import AvroDecoder, FramedAvro
 from streamgrad.codecs.avro.plan import Plan
-from streamgrad.codecs.avro.schemas import column_name, parse_schema
-from streamgrad.codecs.json.connect import unwrap
+from streamgrad.codecs.avro.schemas import column_name, fingerprint_frame, parse_schema
 from streamgrad.codecs.payloads import Headers
 from streamgrad.codecs.wire import (
     BARE,
     ID_FRAME_BYTES,
     SINGLE_OBJECT,
+    UnusableSchema,
     Wire,
-    fingerprint_frame,
     frame_of,
     header_frame,
     id_frame,
@@ -33,10 +31,6 @@ from streamgrad.events.paths import FieldTree
 
 # Gives None for an unknown frame, and may raise UnusableSchema.
 LookUp = Callable[[bytes], Any]
-
-
-class UnusableSchema(Exception):
-    """A frame names a schema that is not Avro, or not whole."""
 
 
 class BareDecoder(AvroDecoder):
@@ -138,8 +132,6 @@ def _other_format(payload: bytes | None) -> int:
 
 def python_values(payloads: Payloads, wire: Wire) -> list[Any]:
     """Events as dicts, slowly; None for each that is empty or damaged."""
-    if wire.format == "json":
-        return [_json_value(payload or b"") for payload in payloads]
     parsed = {frame: _named_as_columns(schema) for frame, schema in wire.schemas.items()}
     if BARE in parsed:
         parsed[fingerprint_frame(wire.schemas[BARE])] = parsed[BARE]
@@ -166,10 +158,3 @@ def _named_as_columns(schema: Any) -> Any:
         for field in record.get("fields", ()) if isinstance(record, dict) else ():
             field["name"] = column_name(field)
     return parsed
-
-
-def _json_value(payload: bytes) -> Any:
-    try:
-        return json.loads(unwrap(payload).decode())
-    except (ValueError, RecursionError):
-        return None

@@ -10,9 +10,6 @@ from streamgrad.events.cells import FLOAT, INTEGER, MISSING, NUMERAL, TEXT, TIME
 from streamgrad.events.paths import FieldTree
 from streamgrad.events.values.quantities import read_quantity
 from streamgrad.events.values.readings import Readings, usual_readings
-from streamgrad.files.batches import Table
-from streamgrad.files.csv.text_table import TextTable
-from streamgrad.files.decoding import table_cells
 from streamgrad.jit import (
     Array,
     bits_of_float,
@@ -36,7 +33,8 @@ _MOST_BYTES_A_FIELD = 12  # besides its text
 class RowEncoder:
     def __init__(self, schema: Any) -> None:
         fields = schema["fields"]
-        self._tree = FieldTree([column_name(field) for field in fields])
+        self._output = np.empty(0, np.uint8)
+        self.tree = FieldTree([column_name(field) for field in fields])
         self._readings = usual_readings(len(fields))
         self._plan = np.full((len(fields), len(_TYPES)), _ABSENT)
         for row, field in zip(self._plan, fields, strict=True):
@@ -53,31 +51,16 @@ class RowEncoder:
         ]
         return all(branch in _TYPES for union in unions for branch in union)
 
-    def encode(self, table: Table) -> list[bytes | None]:
+    def encode(self, cells: Cells) -> list[bytes | None]:
         """None stands for a row whose values do not plainly fit their fields."""
-        if not isinstance(table, TextTable) and any(kind.num_fields for kind in table.schema.types):
-            return [None] * len(table)
-        payloads: list[bytes | None] = []
-        output = np.empty(0, np.uint8)
-        for cells in table_cells(table, self._tree, keeps_empty=True):
-            count = len(cells.status)
-            # Every slice shares the table's buffer, and holds at most all of its text.
-            room = len(cells.data) + count * len(self._plan) * _MOST_BYTES_A_FIELD
-            output = output if len(output) >= room else np.empty(room, np.uint8)
-            spans = np.empty((2, count), np.int64)
-            size = _encode(
-                self._plan,
-                self._readings,
-                cells,
-                np.empty(len(self._plan), np.int64),
-                output,
-                spans,
-            )
-            encoded = output[:size].tobytes()
-            payloads += [
-                encoded[a:b] if b >= 0 else None for a, b in zip(*spans.tolist(), strict=True)
-            ]
-        return payloads
+        count = len(cells.status)
+        # Every slice of a table shares its buffer, and holds at most all of its text.
+        room = len(cells.data) + count * len(self._plan) * _MOST_BYTES_A_FIELD
+        self._output = self._output if len(self._output) >= room else np.empty(room, np.uint8)
+        spans, places = np.empty((2, count), np.int64), np.empty(len(self._plan), np.int64)
+        size = _encode(self._plan, self._readings, cells, places, self._output, spans)
+        encoded = self._output[:size].tobytes()
+        return [encoded[a:b] if b >= 0 else None for a, b in zip(*spans.tolist(), strict=True)]
 
 
 @inlined

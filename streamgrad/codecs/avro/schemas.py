@@ -5,7 +5,9 @@ from typing import Any
 
 import fastavro
 from fastavro.read import LOGICAL_READERS
+from fastavro.schema import fingerprint, to_parsing_canonical_form
 
+from streamgrad.codecs.wire import SINGLE_OBJECT
 from streamgrad.errors import ConfigError
 from streamgrad.events.values.logical_types import (
     DECIMAL,
@@ -106,3 +108,8 @@ def _read_meaning(stored: Any, schema: Any, _: Any) -> Any:
 
 for _kind in {kind for kinds in _STORED_AS.values() for kind in kinds}:
     LOGICAL_READERS[f"{_kind}-{_OURS}"] = _read_meaning
+
+
+def fingerprint_frame(schema: Any) -> bytes:
+    canonical = to_parsing_canonical_form(parse_schema(schema)[0])
+    return SINGLE_OBJECT + bytes.fromhex(fingerprint(canonical, "CRC-64-AVRO"))

@@ -4,10 +4,10 @@ import numpy as np
 
 from streamgrad.events.cells import Cells
 from streamgrad.events.reasons import OK, SKIPPED
+from streamgrad.events.stream import Positions
 from streamgrad.events.values.categories import read_rare_category
 from streamgrad.events.values.readings import Readings
 from streamgrad.features.spec import Spec
-from streamgrad.features.stages.examples import Examples
 from streamgrad.jit import Array, inlined, kernel
 
 _ID, _NEXT_OFFSET = range(2)  # the offset plus one, so that a table of zeros is empty
@@ -19,37 +19,23 @@ class Duplicates:
     An entry from an older stretch counts as free, so nothing is ever cleared or moved.
     """
 
-    def __init__(self, spec: Spec, partitions: int = 1) -> None:
-        self._window = spec.label.id_window
+    def __init__(self, spec: Spec, partitions: int) -> None:
+        self.lookback = spec.label.id_window
         self._field = spec.fields.index(spec.label.id)
         self._readings = spec.readings()
-        self._examples = Examples(spec.label, spec.fields, self._readings, warns=False)
-        slots = 1 << (3 * self._window // 2).bit_length()
+        slots = 1 << (3 * self.lookback // 2).bit_length()
         self._tables = np.zeros((partitions, 2, slots, 2), np.int64)
-        self._events = 0
 
-    def skip(self, cells: Cells, owners: Array, offsets: Array) -> Cells:
-        """Each partition's offsets must rise from call to call."""
-        marked = cells._replace(status=cells.status.copy())
-        eligible = self._examples.select(cells).status
-        _skip(
-            self._readings,
-            self._tables,
-            self._window,
-            self._field,
-            eligible,
-            marked,
-            owners,
-            offsets,
+    def apply(self, cells: Cells, positions: Positions) -> Cells:
+        marked, (owners, offsets, is_republished) = (
+            cells._replace(status=cells.status.copy()),
+            positions,
         )
+        _skip(self._readings, self._tables, self.lookback, self._field, marked, owners, offsets)
+        # A reject that was published again repeats an event that was never learned.
+        skipped = np.flatnonzero(marked.status != cells.status).tolist()
+        marked.status[list(filter(is_republished, skipped))] = OK
         return marked
-
-    def skip_next(self, cells: Cells) -> Cells:
-        """For rows that simply follow one another."""
-        count = len(cells.status)
-        self._events += count
-        offsets = np.arange(self._events - count, self._events)
-        return self.skip(cells, np.zeros(count, np.int32), offsets)
 
 
 @inlined
@@ -66,7 +52,6 @@ def _skip(
     tables: Array,
     window: int,
     field: int,
-    eligible: Array,
     cells: Cells,
     owners: Array,
     offsets: Array,
@@ -77,7 +62,7 @@ def _skip(
             cell = cells.cells[at]
             if cell["field"] == field and not present:
                 present, name = read_rare_category(readings, cells.data, cell)
-        if not present or eligible[event] != OK:
+        if not present or cells.status[event] != OK:
             continue
         stretch = offset // window
         for turn in range(max(stretch - 1, 0), stretch + 1):

@@ -11,6 +11,7 @@ from streamgrad.config.conditions import Condition
 from streamgrad.errors import ConfigError
 from streamgrad.events.cells import CELL, FLOAT, INTEGER, MISSING, TEXT, TIME, Cells, put_cell
 from streamgrad.events.reasons import OK, SKIPPED
+from streamgrad.events.stream import Positions
 from streamgrad.events.values.categories import as_printed, category_of, read_rare_category
 from streamgrad.events.values.quantities import (
     as_number,
@@ -46,6 +47,8 @@ class _Tests(NamedTuple):
 
 
 class Examples:
+    lookback = 0
+
     def __init__(
         self, label: Label, fields: Sequence[str], readings: Readings, warns: bool = True
     ) -> None:
@@ -70,21 +73,16 @@ class Examples:
         )
         self._filter = label.filter
         self._events_without_example: int | None = 0 if label.filter and warns else None
-        self._last: tuple[Cells, Cells] | None = None
 
-    def select(self, cells: Cells) -> Cells:
+    def apply(self, cells: Cells, positions: Positions | None = None) -> Cells:
         """The events with those that fail the filter skipped, and the label 0 or 1 by its rule."""
-        if not len(self._tests.rows):
-            return cells
-        if self._last is None or self._last[0] is not cells:  # callers take a batch piece by piece
-            chosen = cells._replace(status=cells.status.copy())
-            if self._tests.label_field >= 0:
-                room = np.empty(cells.bounds[-1] + len(cells.status), CELL)
-                chosen = chosen._replace(cells=room, bounds=np.zeros_like(cells.bounds))
-            _select(self._tests, cells, chosen)
-            self._last = cells, chosen
-            self._warn_if_none_passes(cells, chosen)
-        return self._last[1]
+        chosen = cells._replace(status=cells.status.copy())
+        if self._tests.label_field >= 0:
+            room = np.empty(cells.bounds[-1] + len(cells.status), CELL)
+            chosen = chosen._replace(cells=room, bounds=np.zeros_like(cells.bounds))
+        _select(self._tests, cells, chosen)
+        self._warn_if_none_passes(cells, chosen)
+        return chosen
 
     def _warn_if_none_passes(self, cells: Cells, chosen: Cells) -> None:
         if self._events_without_example is None or OK in chosen.status:

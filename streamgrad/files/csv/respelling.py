@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from streamgrad.errors import DataError
 from streamgrad.events.values.times import NO_TIME
-from streamgrad.files.csv.spellings import GROUPERS, MINUS, Numbers, number_pattern
+from streamgrad.files.csv.local_numbers import GROUPERS, MINUS, Numbers, number_pattern
 from streamgrad.files.csv.text_table import TextTable
 from streamgrad.files.date_order import DateColumn, read_both_ways
 from streamgrad.jit import Array

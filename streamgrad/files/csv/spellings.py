@@ -6,7 +6,6 @@ dates is never altered, and neither is a value that does not fit its column.
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,42 +13,16 @@ from streamgrad.config import Files
 from streamgrad.events.request import FieldRequest
 from streamgrad.events.values.times import DAY_FIRST, MONTH_FIRST, NO_TIME
 from streamgrad.events.values.vocabulary import NO_NUMBER_WORDS
+from streamgrad.files.csv.local_numbers import SHARE_THAT_MUST_FIT, Numbers, judge_numbers
 from streamgrad.files.csv.text_table import TextTable
 from streamgrad.files.date_order import DateColumn, read_texts_both_ways
 from streamgrad.jit import MASK_BYTES, Array, bytes_within, kernel, unsigned
 
 VALUES_JUDGED = 200
-SHARE_THAT_MUST_FIT = 0.8
-
-# These patterns are run both by Python and by Arrow's RE2.
-_SPACES = " \u00a0\u202f"
-GROUPERS = _SPACES + "'\u2019"
-_UNITS = "$€£¥₹%"
-MINUS = "\u2212"
 
 
-def number_pattern(mark: str, unit: str) -> str:
-    group = f"[{',' if mark == '.' else '.'}{GROUPERS}]"
-    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+)"
-    digits = f"(?:{whole}(?:[{mark}][0-9]+)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
-    before, after = (
-        (f"(?:[{unit}][{_SPACES}]?)?", f"(?:[{_SPACES}]?[{unit}])?") if unit else ("", "")
-    )
-    sign = f"[-+{MINUS}]"
-    signed = f"(?:{sign}{before}|{before}{sign}?){digits}{after}"
-    return rf"^(?:{signed}|\({before}{digits}{after}\)|{before}{digits}-{after})$"
-
-
-_ANY_NUMBER = {mark: re.compile(number_pattern(mark, _UNITS)) for mark in ".,"}
 _DAY_OR_MONTH_FIRST = re.compile(r"\D{0,11}\d\d?[-/.]\d\d?[-/.]\d")
 _SPACE, _BRACKET, _COMMA, _DOT = b" (,."  # $, % and ' lie between the first two
-
-
-@dataclass
-class Numbers:
-    mark: str | None
-    unit: str
-    trailing_minus: bool
 
 
 class Respeller:
@@ -94,7 +67,7 @@ class Respeller:
         spread = distinct[:: max(1, len(distinct) // VALUES_JUDGED)]
         cells = (cell.decode().strip() for cell in spread)
         if values := [cell for cell in cells if cell and cell.lower() not in NO_NUMBER_WORDS]:
-            self._kinds[position] = _judge_numbers(values) or self._judge_dates(values, position)
+            self._kinds[position] = judge_numbers(values) or self._judge_dates(values, position)
 
     def _judge_dates(self, values: Sequence[str], position: int) -> DateColumn | None:
         """Only dates such as 01/02/2024 need rewriting; the others are plain to any reader."""
@@ -142,18 +115,3 @@ def _find_signs(data: Array, spans: Array, positions: Array, signs: Array) -> No
             )
             signs[column, 0] |= bytes_within(data, start, _DOT, _DOT) & inside
             signs[column, 1] |= others & inside | (length >= MASK_BYTES)
-
-
-def _judge_numbers(values: Sequence[str]) -> Numbers | None:
-    dot, comma = ({text for text in values if _ANY_NUMBER[mark].match(text)} for mark in ".,")
-    numbers = dot | comma
-    units = {sign for text in numbers for sign in text if sign in _UNITS}
-    if len(numbers) < SHARE_THAT_MUST_FIT * len(values) or len(units) > 1:
-        return None
-    # Phone numbers and addresses can pass for grouped digits, but do not vary in length.
-    grouped_codes = all(re.fullmatch(r"\d{3}(?:[ .]\d{3}){2,}", text) for text in numbers)
-    if grouped_codes and len({len(text) for text in numbers}) == 1:
-        return None
-    mark = None if len(dot) == len(comma) else "." if len(dot) > len(comma) else ","
-    trailing_minus = any(text.rstrip(_UNITS + _SPACES).endswith("-") for text in numbers)
-    return Numbers(mark, "".join(units), trailing_minus)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import fastavro
 import msgspec
@@ -16,7 +16,7 @@ import xxhash
 from streamgrad import schemas
 from streamgrad.codecs.avro.decoder import AvroDecoder, put_long
 from streamgrad.codecs.wire import Wire
-from streamgrad.config.source import Framing
+from streamgrad.config.source import Format, Framing
 from streamgrad.errors import DataError
 from streamgrad.events.cells import Cells
 from streamgrad.events.paths import FieldTree
@@ -44,7 +44,7 @@ _MOST_BYTES_OF_NUMBERS = 48  # in one event
 class _About(msgspec.Struct):
     version: int
     topics: dict[str, int]  # and how many partitions each has
-    format: Literal["avro", "json"]
+    format: Format
     framing: Framing | None
     schemas: dict[str, Any]
 

@@ -7,6 +7,7 @@ The *tuning* is this state as one float64 vector: a few totals, then three value
 """
 
 import math
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +16,11 @@ from streamgrad.config import Learning
 from streamgrad.features.layout import Layout
 from streamgrad.features.spec import Spec
 from streamgrad.jit import Array, inlined, subroutine
-from streamgrad.model.merge import blend, merge_parts
+from streamgrad.learners.blocks import blend, merge_parts
+from streamgrad.learners.family import AGE
+from streamgrad.learners.linear.method import Method
 
-AGE, REACH, MEAN_WEIGHT = range(3)  # events learned, the usual largest error, the usual weight
+REACH, MEAN_WEIGHT = 1, 2  # after the age: the usual largest error, and the usual weight
 TOTALS = 3
 LOG_RATE, POWER, AGREEMENT = range(3)  # of a group; POWER is the mean square of AGREEMENT
 RETUNE_EVERY = 32
@@ -103,15 +106,11 @@ def rate_of(groups: Array, state: Array, group: int) -> float:
     return base * math.exp(state[LOG_RATE, group])  # type: ignore[no-any-return]
 
 
-def merge_tuning(current: bytes, before: bytes, after: bytes) -> bytes:
-    """The model's tuning once it takes in a worker's move from `before` to `after`."""
-    if current == before:
-        return after
-    now, start, end = (np.frombuffer(tuning) for tuning in (current, before, after))
+def merge_tuning(now: Array, start: Array, end: Array) -> Array:
     ours, theirs = end[AGE] - start[AGE], now[AGE] - start[AGE]
     if ours <= 0:
-        return current
-    merged = now + (end - now) * ours / (ours + max(theirs, 0))
+        return now
+    merged: Array = now + (end - now) * ours / (ours + max(theirs, 0))
     merged[AGE] = now[AGE] + ours
     rates = [by_group(tuning)[LOG_RATE] for tuning in (start, end, now)]
     # Uncompiled, since one call does not repay loading a kernel.
@@ -119,4 +118,15 @@ def merge_tuning(current: bytes, before: bytes, after: bytes) -> bytes:
     blended = blend.py_func(*rates, parts)  # type: ignore[attr-defined]
     by_group(merged)[LOG_RATE] = np.clip(blended, FLOOR, _HIGHEST)
     by_group(merged)[AGREEMENT] = by_group(end)[AGREEMENT]
-    return bytes(merged)
+    return merged
+
+
+def rates_by_kind(spec: Spec, learning: Learning, tuning: Array) -> dict[str, float]:
+    """By kind of feature, since there may be thousands of fields."""
+    method = Method.of(learning)
+    if not method.adaptive:
+        return {"all": method.c1 / (tuning[AGE] // method.batch_size * method.decay + method.c2)}
+    groups, state, rates = group_table(spec, learning), by_group(tuning), defaultdict(list)
+    for group, (kind, _) in enumerate(Layout(spec).group_names):
+        rates[kind].append(rate_of.py_func(groups, state, group))  # type: ignore[attr-defined]
+    return {kind: math.exp(np.log(of_kind).mean()) for kind, of_kind in rates.items()}

@@ -9,18 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from streamgrad.events.cells import Cells
-from streamgrad.events.reasons import OK, REJECTS_SHOWN, SKIPPED, reason_name
+from streamgrad.events.reasons import OK, SKIPPED, reason_name
 from streamgrad.events.spool import size_in_cells
+from streamgrad.events.stream import EventSlice
 from streamgrad.features.featurize import Featurizer
 from streamgrad.features.layout import table_size
+from streamgrad.features.rejects import RejectReport
 from streamgrad.features.rows import Rows
 from streamgrad.features.scaling import CENTRE
 from streamgrad.features.spec import Spec
 from streamgrad.jit import Array, kernel, prefetch
-from streamgrad.learners.losses import Link
+from streamgrad.learners.losses import LOSSES
 from streamgrad.model.costs import Sums
 from streamgrad.reports.strongest import NAMING_EVENTS
-from streamgrad.training.batch.scaling import Piece, with_scaling
+from streamgrad.training.batch.scaling import with_scaling
 
 CELLS_A_CHUNK = 400_000
 _MAX_CHUNK_FEATURES = 2_000_000
@@ -57,7 +59,7 @@ class Census:
         self.positives = 0
         self.labels = Sums.of_labels(np.empty(0), np.empty(0))  # only for a verdict
         self.statuses: Counter[int] = Counter()
-        self.first_rejects: list[tuple[tuple[int, int], str]] = []
+        self.report = RejectReport()
         self._lock = threading.Lock()
 
     @property
@@ -69,8 +71,8 @@ class Census:
         return {reason_name(code): n for code, n in sorted(self.statuses.items()) if code > SKIPPED}
 
     def add(self, featurizer: Featurizer, rows: Rows) -> None:
-        used, is_logistic = slice(rows.bounds[-1]), featurizer.spec.loss == "logistic"
-        is_positive = (rows.labels == 1) & (rows.status == OK) & is_logistic
+        used = slice(rows.bounds[-1])
+        is_positive = (rows.labels == 1) & (rows.status == OK) & featurizer.spec.is_binary
         labels = Sums.of_labels(rows.labels[rows.status == OK], rows.weights[rows.status == OK])
         with self._lock:
             self.statuses.update(dict(enumerate(np.bincount(rows.status).tolist())))
@@ -82,24 +84,20 @@ class Census:
                 is_text = np.array([kind == "text" for kind, _ in featurizer.layout.group_names])
                 _count_words(rows, is_text, is_positive.view(np.uint8), self.words)
 
-    def note_reject(self, order: tuple[int, int], message: str) -> None:
-        with self._lock:
-            self.first_rejects = sorted([*self.first_rejects, (order, message)])[:REJECTS_SHOWN]
-
 
 class ChunkMaker:
     """Reads the events once. Each call of `chunks` gives an iterator for one thread."""
 
-    def __init__(self, spec: Spec, pieces: Iterator[Piece], intercept: bool) -> None:
+    def __init__(self, spec: Spec, slices: Iterator[EventSlice], intercept: bool) -> None:
         self.spec = spec
-        self.scaling, pieces = with_scaling(spec, pieces)
+        self.scaling, slices = with_scaling(spec, slices)
         if not intercept:  # centring would bring one back
             self.scaling[: len(spec.features.linear), CENTRE] = 0
-            self.scaling[-1, CENTRE] *= spec.loss == "logistic"
+            self.scaling[-1, CENTRE] *= spec.is_binary
         self.census = Census(spec)
         self.first_cells: list[Cells] = []  # to name the weights from
         self._intercept = intercept
-        self._runs = enumerate(self._in_runs(pieces))
+        self._runs = enumerate(self._in_runs(slices))
         self._lock = threading.Lock()
 
     def chunks(self) -> Iterator[tuple[ChunkKey, RowChunk]]:
@@ -119,37 +117,33 @@ class ChunkMaker:
             if held:
                 yield (number, next(parts)), self._joined(held)
 
-    def _in_runs(self, pieces: Iterator[Piece]) -> Iterator[list[Piece]]:
-        run: list[Piece] = []
-        events = size = 0
-        for piece in pieces:
-            if events < NAMING_EVENTS:
-                self.first_cells.append(piece.cells)
-            run.append(piece)
-            events, size = events + len(piece.cells.status), size + size_in_cells(piece.cells)
+    def _in_runs(self, slices: Iterator[EventSlice]) -> Iterator[list[EventSlice]]:
+        run: list[EventSlice] = []
+        count = size = 0
+        for events in slices:
+            if count < NAMING_EVENTS:
+                self.first_cells.append(events.cells)
+            run.append(events)
+            count, size = count + len(events.cells.status), size + size_in_cells(events.cells)
             if size >= CELLS_A_CHUNK:
                 yield run
                 run, size = [], 0
         yield run
 
-    def _rows(self, featurizer: Featurizer, number: int, run: Iterable[Piece]) -> Iterator[Rows]:
-        passed = 0
-        for cells, place in run:
-            first = 0
-            for rows in featurizer.all_rows(cells, self.scaling, labelled=True):
+    def _rows(
+        self, featurizer: Featurizer, number: int, run: Iterable[EventSlice]
+    ) -> Iterator[Rows]:
+        for events in run:
+            for part, rows in featurizer.parts(events, self.scaling, labelled=True):
                 self.census.add(featurizer, rows)
-                for row in np.flatnonzero(rows.status > SKIPPED)[:REJECTS_SHOWN].tolist():
-                    message = f"{place(first + row)}: {featurizer.explain_status(rows, row)}"
-                    self.census.note_reject((number, passed + first + row), message)
-                first += len(rows.status)
+                self.census.report.note(featurizer, part, rows, turn=number)
                 if rows.bounds[-1]:
                     yield rows
-            passed += first
 
     def _joined(self, parts: list[Rows]) -> RowChunk:
         is_usable = np.concatenate([rows.status for rows in parts]) == OK
         sizes = np.concatenate([np.diff(rows.bounds) for rows in parts])[is_usable]
-        link = Link.of(self.spec, self.scaling)
+        link = LOSSES[self.spec.loss].link(self.scaling)
         labels = np.concatenate([rows.labels for rows in parts])[is_usable]
         with np.errstate(over="ignore"):  # the solvers refuse sums that are not finite
             labels = (labels - link.centre) / link.spread

@@ -10,6 +10,7 @@ import numpy as np
 
 from streamgrad.errors import DataError
 from streamgrad.jit import Array, kernel, unsigned
+from streamgrad.learners.losses.base import Loss
 from streamgrad.training.batch.gradients import sum_curvature, sum_gradient
 from streamgrad.training.batch.objective import Solution, require_finite
 from streamgrad.training.batch.shards import Shards
@@ -38,14 +39,14 @@ class MeanCost(NamedTuple):
     """The rows' mean cost. Features are numbered by how many rows use them, the most first."""
 
     shards: Shards
-    logistic: bool
+    loss: Loss
     columns: Array
     uses: Array
     rows: int
     total_weight: float
 
     def at(self, weights: Array, penalties: Array) -> Point:
-        sums = self.shards.sum(partial(sum_gradient, self.logistic, weights))
+        sums = self.shards.sum(partial(sum_gradient, self.loss.code, weights))
         with np.errstate(all="ignore"):  # a step may overshoot, and is then shortened
             cost, gradient = float(sums[-1] / self.total_weight), penalties * weights
             objective = cost + float(gradient @ weights) / 2
@@ -66,7 +67,7 @@ class Preconditioner:
         # So that the sample's products cost about as much as a pass.
         features_a_row = costs.uses[:common].sum() / costs.rows
         stride = max(int(min(features_a_row / 2, costs.rows / _FEWEST_SAMPLED_ROWS)), 1)
-        task = partial(sum_curvature, costs.logistic, weights, common, stride)
+        task = partial(sum_curvature, costs.loss.code, weights, common, stride)
         sums = costs.shards.sum(task) / costs.total_weight
         require_finite(costs.total_weight, sums)
         self.curvatures, corner = sums[:size], sums[size:].reshape(common, common)
@@ -100,7 +101,7 @@ def minimise(
     history: deque[tuple[Array, Array, float]] = deque(maxlen=steps_kept)
     objectives, scale, converged = [point.objective], 1.0, False
     while True:
-        if costs.logistic and len(objectives) - 1 in _REFRESH_AT_STEPS:
+        if not costs.loss.is_quadratic and len(objectives) - 1 in _REFRESH_AT_STEPS:
             precondition, scale = Preconditioner(costs, point.weights, penalties), 1.0
         direction = _direction(point.gradient, history, precondition, scale)
         slope = float(point.gradient @ direction)
@@ -183,7 +184,7 @@ def _search_line(
 
 def _require_overlap(costs: MeanCost, penalties: Array, point: Point) -> None:
     """A single row on the wrong side would cost log 2; the margin allows for light rows."""
-    if costs.logistic and point.objective * costs.rows < 1e-3 and not penalties[1:].all():
+    if costs.loss.is_binary and point.objective * costs.rows < 1e-3 and not penalties[1:].all():
         raise Separable
 
 

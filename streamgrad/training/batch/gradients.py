@@ -1,12 +1,12 @@
 """What a shard sums for the iterative solvers: cost, gradient and curvature."""
 
-import math
 from collections.abc import Iterable
 
 import numpy as np
 
 from streamgrad.events.text import mix
-from streamgrad.jit import Array, inlined, kernel, prefetch, unsigned
+from streamgrad.jit import Array, kernel, prefetch, unsigned
+from streamgrad.learners.losses.link import exact_derivatives
 from streamgrad.training.batch.chunks import RowChunk
 
 _LOOK_AHEAD = unsigned(128)  # features
@@ -21,19 +21,19 @@ def renumber(numbers: Array, chunks: Iterable[RowChunk]) -> float:
     return weight
 
 
-def sum_gradient(logistic: bool, weights: Array, chunks: Iterable[RowChunk]) -> Array:
+def sum_gradient(loss: int, weights: Array, chunks: Iterable[RowChunk]) -> Array:
     """The gradient, and then the cost."""
     # A weight lies beside its gradient, so that one cache line brings both.
     pairs, cost = np.zeros(2 * len(weights) + 2), 0.0
     pairs[:-2:2] = weights
     for chunk in chunks:
-        cost += _add_gradient(chunk, logistic, pairs)
+        cost += _add_gradient(chunk, loss, pairs)
     pairs[-1] = cost
     return pairs[1::2]
 
 
 def sum_curvature(
-    logistic: bool, weights: Array, common: int, stride: int, chunks: Iterable[RowChunk]
+    loss: int, weights: Array, common: int, stride: int, chunks: Iterable[RowChunk]
 ) -> Array:
     """The Hessian's diagonal, then a matrix that added to its transpose gives its first corner.
 
@@ -43,7 +43,7 @@ def sum_curvature(
     diagonal, corner = sums[: len(weights)], sums[len(weights) :].reshape(common, common)
     for chunk in chunks:
         listed = np.empty(np.diff(chunk.bounds).max(), np.uint64)
-        _add_curvature(chunk, logistic, weights, stride, listed, diagonal, corner)
+        _add_curvature(chunk, loss, weights, stride, listed, diagonal, corner)
     return sums
 
 
@@ -55,20 +55,8 @@ def _renumber(indices: Array, numbers: Array) -> None:
         indices[at] = numbers[indices[at]]
 
 
-@inlined
-def _derivatives(logistic: bool, total: float, label: float) -> tuple[float, float, float]:
-    """A row's cost, and its slope and curvature in the weighted sum."""
-    if not logistic:
-        return (total - label) ** 2 / 2, total - label, 1.0
-    sign = 1 - 2 * label
-    miss = sign * total
-    small = math.exp(-abs(miss))
-    chance = (1.0 if miss > 0 else small) / (1 + small)  # of the wrong label
-    return max(miss, 0.0) + math.log1p(small), sign * chance, small / (1 + small) ** 2
-
-
 @kernel
-def _add_gradient(chunk: RowChunk, logistic: bool, pairs: Array) -> float:
+def _add_gradient(chunk: RowChunk, loss: int, pairs: Array) -> float:
     indices, values, summed = chunk.indices, chunk.values, 0.0
     one, two, last = unsigned(1), unsigned(2), unsigned(len(indices) - 1)
     for row in range(len(chunk.labels)):
@@ -76,7 +64,7 @@ def _add_gradient(chunk: RowChunk, logistic: bool, pairs: Array) -> float:
         for at in range(start, stop):
             prefetch(pairs, two * indices[min(at + _LOOK_AHEAD, last)])
             total += pairs[two * indices[at]] * values[at]
-        cost, slope, _ = _derivatives(logistic, total, chunk.labels[row])
+        cost, slope, _ = exact_derivatives(loss, total, chunk.labels[row])
         summed += chunk.weights[row] * cost
         slope *= chunk.weights[row]
         for at in range(start, stop):
@@ -87,7 +75,7 @@ def _add_gradient(chunk: RowChunk, logistic: bool, pairs: Array) -> float:
 @kernel
 def _add_curvature(
     chunk: RowChunk,
-    logistic: bool,
+    loss: int,
     weights: Array,
     stride: int,
     listed: Array,
@@ -99,7 +87,7 @@ def _add_curvature(
         start, stop, total = unsigned(chunk.bounds[row]), unsigned(chunk.bounds[row + 1]), 0.0
         for at in range(start, stop):
             total += weights[indices[at]] * values[at]
-        curvature = chunk.weights[row] * _derivatives(logistic, total, chunk.labels[row])[2]
+        curvature = chunk.weights[row] * exact_derivatives(loss, total, chunk.labels[row])[2]
         for at in range(start, stop):
             diagonal[indices[at]] += curvature * values[at] ** 2
         if mix(row + len(indices)) % stride:  # hashed, since rows may repeat in a cycle

@@ -12,12 +12,12 @@ from msgspec.structs import replace
 from streamgrad.config import Learning
 from streamgrad.errors import DataError
 from streamgrad.events.reasons import SKIPPED
+from streamgrad.events.stream import EventSlice, OnProgress
 from streamgrad.features.spec import Spec
-from streamgrad.files.file_stream import OnProgress
 from streamgrad.jit import Array
-from streamgrad.learners.linear.rates import AGE, LOG_RATE, MEAN_WEIGHT, by_group
-from streamgrad.learners.losses import Link
-from streamgrad.model.merge import MAX_SQUARES
+from streamgrad.learners.linear.family import LinearFamily
+from streamgrad.learners.losses import LOSSES
+from streamgrad.model.parameters import pack
 from streamgrad.model.records import Progress
 from streamgrad.model.state import ModelState
 from streamgrad.protocol.reducer import first_commit
@@ -29,13 +29,10 @@ from streamgrad.training.batch.chunks import ChunkMaker, batch_featurizer
 from streamgrad.training.batch.dask_shards import DaskShards, connect
 from streamgrad.training.batch.gradients import renumber
 from streamgrad.training.batch.objective import Solution, penalties_for, require_finite
-from streamgrad.training.batch.scaling import Piece
 from streamgrad.training.batch.shards import Shards, StoredShards, StreamedShards, cores
 from streamgrad.training.solver import Solver
 
 log = logging.getLogger(__name__)
-
-_SETTLED_LOG_RATE = -1.0
 
 
 class Problem:
@@ -45,7 +42,7 @@ class Problem:
         self, maker: ChunkMaker, solver: Solver, sums: exact.Gram | descent.MeanCost
     ) -> None:
         self.spec, self.scaling, self.census = maker.spec, maker.scaling, maker.census
-        self.sums = sums
+        self.sums, self.loss = sums, LOSSES[maker.spec.loss]
         self._first_cells = maker.first_cells
         self._solver = solver
         self._latest: Array | None = None  # weights, for the next solve to start from
@@ -79,11 +76,17 @@ class Problem:
     def model(self, solution: Solution) -> ModelState:
         """The model as if it had learned these rows online, so that it can go on doing so."""
         census, rows = self.census, self.census.learned
-        model = ModelState.founded_by(*first_commit(self.spec, bytes(16), {}, {}))
-        tuning = np.frombuffer(model.head.tuning).copy()
         total = self.sums.weight if isinstance(self.sums, exact.Gram) else self.sums.total_weight
-        tuning[AGE], tuning[MEAN_WEIGHT] = rows, total / rows
-        by_group(tuning)[LOG_RATE] = _SETTLED_LOG_RATE
+        # At the optimum, a weight's squared gradients add up to its curvature times the noise.
+        squares = (
+            rows * self.loss.dispersion(solution.cost) * (solution.curvatures + solution.penalties)
+        )
+        family = LinearFamily(self.spec)
+        entries, tuning = family.fitted(
+            solution.columns, solution.weights, squares, rows, total / rows
+        )
+        founding = first_commit(self.spec, bytes(16), {}, {})
+        model = ModelState.founded_by(replace(founding, blocks=pack(family.blocks, entries)))
         rejected, skipped = sum(census.rejects.values()), census.statuses[SKIPPED]
         progress = Progress("rows", 0, rows + rejected + skipped, rows, rejected, skipped)
         model.head = replace(
@@ -95,19 +98,10 @@ class Problem:
             tuning=tuning.tobytes(),
         )
         model.set_precise(solution.columns, solution.weights)
-        # At the optimum, a weight's squared gradients add up to its curvature times the noise.
-        noise = 1.0 if self.spec.loss == "logistic" else 2 * solution.cost
-        squares = rows * noise * (solution.curvatures + solution.penalties)
-        model.weights.slots["squares"][solution.columns] = np.clip(squares, 1e-6, MAX_SQUARES)
         featurizer = batch_featurizer(self.spec)
         if solution.columns.max() >= featurizer.layout.first_hashed:
             model.names = name_strongest(model, featurizer, self._first_cells)
         return model
-
-    def loss_of(self, cost: float) -> float:
-        """A mean cost as log loss, or as squared error in the label's own units."""
-        link = Link.of(self.spec, self.scaling)
-        return cost if link.logistic else 2 * cost * link.spread**2
 
     def status(self, model: ModelState, solution: Solution) -> dict[str, Any]:
         """As `status` reports, but the loss is the final weights' over all the rows."""
@@ -119,8 +113,8 @@ class Problem:
         else:
             advice = f"Not converged after {steps:,} step(s); raise --iterations or model.l2."
         loss, baseline = (
-            self.loss_of(solution.cost),
-            self.census.labels.baseline_cost(self.spec.loss),
+            self.loss.reported_cost(solution.cost, model.link),
+            self.census.labels.baseline_cost(self.loss),
         )
         state = "converged" if solution.converged else "improving"
         # Even noise fits its own rows a little: by about a part in the rows for each weight.
@@ -139,16 +133,12 @@ class Problem:
             "features": int(np.count_nonzero(solution.curvatures)),
         }
 
-    def warn_of_rejects(self) -> None:
-        for _, line in self.census.first_rejects:
-            log.warning("Rejected %s", line)
-
 
 @contextmanager
-def open_problem(spec: Spec, pieces: Iterator[Piece], solver: Solver) -> Iterator[Problem]:
+def open_problem(spec: Spec, slices: Iterator[EventSlice], solver: Solver) -> Iterator[Problem]:
     with ExitStack() as stack:
         client = stack.enter_context(connect(solver.scheduler)) if solver.scheduler else None
-        maker, count = ChunkMaker(spec, pieces, solver.intercept), solver.workers or cores()
+        maker, count = ChunkMaker(spec, slices, solver.intercept), solver.workers or cores()
         products = partial(exact.sum_products, len(spec.numbers))
         if solver.name == "exact" and not client:
             yield Problem(maker, solver, StreamedShards(maker, count).sum(products))
@@ -164,8 +154,8 @@ def open_problem(spec: Spec, pieces: Iterator[Piece], solver: Solver) -> Iterato
 
 def _costs(maker: ChunkMaker, stored: StoredShards, shards: Shards) -> descent.MeanCost:
     """Number the features in use from the commonest down, which also keeps them in the cache."""
-    census, is_logistic = maker.census, maker.spec.loss == "logistic"
-    if is_logistic and census.positives in (0, census.learned):
+    census, loss = maker.census, LOSSES[maker.spec.loss]
+    if loss.is_binary and census.positives in (0, census.learned):
         side = "positive" if census.positives else "negative"
         if unlabelled := census.rejects.get("no_label"):
             raise DataError(absence_as_class(maker.spec.label.field, unlabelled))
@@ -176,6 +166,4 @@ def _costs(maker: ChunkMaker, stored: StoredShards, shards: Shards) -> descent.M
     numbers[columns] = np.arange(len(columns))
     weight = stored.sum(partial(renumber, numbers))
     require_finite(weight, np.array(weight))
-    return descent.MeanCost(
-        shards, is_logistic, columns, census.uses[columns], census.learned, weight
-    )
+    return descent.MeanCost(shards, loss, columns, census.uses[columns], census.learned, weight)

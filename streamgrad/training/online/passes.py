@@ -8,7 +8,7 @@ import numpy as np
 
 from streamgrad.events.cells import Cells
 from streamgrad.events.spool import Spool, join_cells, select, size_in_cells
-from streamgrad.files.file_stream import FileCells
+from streamgrad.events.stream import EventSlice
 
 CELLS_IN_MEMORY = 4_000_000
 _SHARES = 64  # each run of events on disk is cut into this many random shares
@@ -21,59 +21,50 @@ class Passes(NamedTuple):
     seed: int = 0
 
 
-class Placed(NamedTuple):
-    """Events, and where the first of them is, for messages."""
-
-    cells: Cells
-    path: str
-    first_row: int
-
-
-def reordered(slices: Iterator[FileCells], passes: Passes) -> Iterator[Placed]:
+def reordered(slices: Iterator[EventSlice], passes: Passes) -> Iterator[EventSlice]:
     """The input is read only once, so it may be a pipe."""
-    placed = (Placed(s.cells, s.batch.path, s.batch.first_row + s.first_row) for s in slices)
     if passes.repeats == 1 and not passes.shuffle:
-        yield from placed
+        yield from slices
         return
     with tempfile.TemporaryFile() as file:
         spool = Spool(file)
         if passes.shuffle:
-            yield from _shuffled(placed, spool, passes)
+            yield from _shuffled(slices, spool, passes)
             return
         stored = []
-        for item in placed:
-            stored.append((spool.write(item.cells), item.path, item.first_row))
+        for item in slices:
+            stored.append((spool.write(item.cells), item.origin, item.rows))
             yield item
         for _ in range(1, passes.repeats):
-            yield from (Placed(spool.read(at), path, row) for at, path, row in stored)
+            yield from (EventSlice(spool.read(at), origin, rows) for at, origin, rows in stored)
 
 
-def _shuffled(placed: Iterator[Placed], spool: Spool, passes: Passes) -> Iterator[Placed]:
+def _shuffled(slices: Iterator[EventSlice], spool: Spool, passes: Passes) -> Iterator[EventSlice]:
     """Deal events to random shares on disk; then shuffle as many shares at a time as fit."""
     random = np.random.default_rng(passes.seed)
     shares: list[list[int]] = [[] for _ in range(_SHARES)]
-    for run in _runs(select(item.cells, np.arange(len(item.cells.status))) for item in placed):
+    for run in _runs(select(item.cells, np.arange(len(item.cells.status))) for item in slices):
         dealt = random.integers(_SHARES, size=len(run.status))
         for number, share in enumerate(shares):
             share.append(spool.write(run, np.flatnonzero(dealt == number)))
     for number in range(passes.repeats):
         first_row, order = 0, random.permutation(_SHARES)
-        pieces = (spool.read(at) for share in order for at in random.permutation(shares[share]))
-        for run in _runs(pieces):
+        parts = (spool.read(at) for share in order for at in random.permutation(shares[share]))
+        for run in _runs(parts):
             events = random.permutation(len(run.status))
             for start in range(0, len(events), _EVENTS_A_SLICE):
                 cells = select(run, events[start : start + _EVENTS_A_SLICE])
-                yield Placed(cells, f"shuffled pass {number + 1}", first_row)
-                first_row += len(cells.status)
+                rows = range(first_row, first_row := first_row + len(cells.status))
+                yield EventSlice(cells, f"shuffled pass {number + 1}", rows)
 
 
-def _runs(pieces: Iterator[Cells]) -> Iterator[Cells]:
-    """Pieces that hold nothing but their events, joined into runs that fill the memory allowed."""
+def _runs(parts: Iterator[Cells]) -> Iterator[Cells]:
+    """Parts that hold nothing but their events, joined into runs that fill the memory allowed."""
     held: list[Cells] = []
     size = 0
-    for piece in pieces:
-        held.append(piece)
-        size += size_in_cells(piece)
+    for part in parts:
+        held.append(part)
+        size += size_in_cells(part)
         if size >= CELLS_IN_MEMORY:
             run, held, size = join_cells(held), [], 0
             yield run

@@ -1,21 +1,23 @@
 """The pipeline without a broker: workers take turns on blocks of events, and a reducer merges."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from streamgrad.config import Config
 from streamgrad.errors import DataError
-from streamgrad.events.cells import Cells
+from streamgrad.events.stream import EventSlice, place_of
 from streamgrad.features.featurize import Featurizer
+from streamgrad.features.rejects import RejectReport
 from streamgrad.features.scaling import read_scaling
 from streamgrad.features.spec import Spec
-from streamgrad.model.records import Partition
+from streamgrad.jit import Array
+from streamgrad.model.records import Partial, Partition, Reject
 from streamgrad.model.state import ModelState
 from streamgrad.protocol.ports import Batch, Ready
 from streamgrad.protocol.reducer import Reducer, first_commit
-from streamgrad.protocol.worker import Cut, OnScores, Worker
+from streamgrad.protocol.worker import OnScores, Worker
 
 _ROWS = Partition("rows", 0)
 _TOPIC_IDS = {_ROWS.topic: ""}
@@ -32,40 +34,45 @@ class Rounds:
         self,
         config: Config,
         workers: int,
-        on_cut: Callable[[Cut], None],
         seed: ModelState | None = None,
         on_scores: OnScores | None = None,
+        on_rejects: Callable[[list[Reject]], None] = lambda rejects: None,
     ) -> None:
         founding = first_commit(Spec.of(config), _MODEL_ID, _TOPIC_IDS, {_ROWS: 0}, seed=seed)
-        self.model = ModelState.founded_by(*founding)
+        self.model = ModelState.founded_by(founding)
         self.worker = Worker(config.model, self.model, on_scores)
         self.worker.start({_ROWS: 0}, workers)
         self.events = 0
         self._reducer = Reducer(config.model)
         self._workers = workers
-        self._on_cut = on_cut
-        self._round: list[Cut] = []
+        self._on_rejects = on_rejects
+        self._round: list[Partial] = []
+        self.rejects = RejectReport()
+        self._places: list[
+            tuple[int, str, Sequence[int] | Array]
+        ] = []  # of slices since the last cut
 
-    def featurized(self, cells: Cells) -> Iterator[tuple[Cells, Ready | None]]:
-        """Arguments for `learn`. One other thread may call this while earlier cells are learned."""
+    def featurized(self, events: EventSlice) -> Iterator[tuple[EventSlice, Ready | None]]:
+        """Arguments for `learn`. One other thread may call this while others are learned."""
         if (stored := self.model.head.scaling) is None:
-            yield cells, None
+            yield events, None
             return
-        start, scaling = 0, read_scaling(stored, self.model.spec)
-        for rows in self._featurizer.all_rows(cells, scaling, labelled=True):
-            stop = start + len(rows.status)
-            bounds, status = cells.bounds[start : stop + 1], cells.status[start:stop]
-            yield Cells(cells.data, cells.cells, bounds, status), Ready(stored, rows)
-            start = stop
+        for part, rows in self._featurizer.parts(
+            events, read_scaling(stored, self.model.spec), labelled=True
+        ):
+            yield part, Ready(stored, rows)
 
     @cached_property
     def _featurizer(self) -> Featurizer:
         return Featurizer(self.model.spec)
 
-    def learn(self, cells: Cells, ready: Ready | None = None) -> None:
-        count = len(cells.status)
+    def learn(self, events: EventSlice, ready: Ready | None = None) -> None:
+        count = len(events.rows)
+        self._places.append((self.events, events.origin, events.rows))
         offsets = np.arange(self.events, self.events + count)
-        batch = Batch(cells, np.zeros(count, np.int32), offsets, ready=ready)
+        batch = Batch(
+            events.cells, np.zeros(count, np.int32), offsets, events.payloads, ready=ready
+        )
         self.events += count
         start = 0
         while start < count:
@@ -77,21 +84,30 @@ class Rounds:
         if self.worker.has_work:
             self._cut()
         self._merge()
+        if self.events and not self.model.head.total("learned"):
+            raise self.rejects.none_usable(self.events)
         return self.model
 
     def _cut(self) -> None:
         cut = self.worker.cut(_TOPIC_IDS)
-        self._on_cut(cut)
-        self._round.append(cut)
+        self.rejects.add(
+            list(map(self._describe, cut.rejects[: self.rejects.room])), len(cut.rejects)
+        )
+        self._on_rejects(cut.rejects)
+        del self._places[:-1]
+        self._round.append(cut.partial)
         if len(self._round) == self._workers or cut.partial.warm_up:
             self._merge()
 
+    def _describe(self, reject: Reject) -> str:
+        first, origin, rows = next(p for p in reversed(self._places) if p[0] <= reject.offset)
+        return f"{place_of(origin, rows[reject.offset - first])}: {reject.message}"
+
     def _merge(self) -> None:
         if self._round:
-            partials = [(cut.partial, cut.changes) for cut in self._round]
-            commit, entries, refusals = self._reducer.propose(self.model, self.model.head, partials)
+            commit, refusals = self._reducer.propose(self.model, self.model.head, self._round)
             if refusals:
                 raise DataError("the weights have grown without bound; lower the rate")
-            self.model.apply(commit, entries)
-            self.worker.follow(self.model, entries)
+            self.model.apply(commit)
+            self.worker.follow(self.model, commit.blocks)
             self._round = []

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamgrad.config import Config
 from streamgrad.errors import DataError
-from streamgrad.files.file_stream import OnProgress
+from streamgrad.events.stream import OnProgress
 from streamgrad.training.selection.holdout import Holdout, MeasuredLoss, report_heading
 from streamgrad.training.solver import Solver
 

@@ -1,6 +1,6 @@
 """The holdout runner: splits the events once, fits on one part, and measures on another."""
 
-import itertools
+import copy
 import math
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -15,22 +15,23 @@ from streamgrad.config import Config, Features
 from streamgrad.errors import ConfigError, DataError
 from streamgrad.events.reasons import OK
 from streamgrad.events.spool import Spool, select
+from streamgrad.events.stream import EventSlice, EventStream
 from streamgrad.features.layout import table_size
 from streamgrad.features.scaling import read_scaling
 from streamgrad.features.spec import Spec
-from streamgrad.files.file_stream import Data
-from streamgrad.files.opening import STDIN
+from streamgrad.features.stages import staged
 from streamgrad.jit import Array
-from streamgrad.learners.losses import Link, score
+from streamgrad.learners.family import Predictor
+from streamgrad.learners.linear.weights import Weights
+from streamgrad.learners.losses import LOSSES
+from streamgrad.learners.scoring import score
 from streamgrad.model.costs import Sums
 from streamgrad.model.file import load_state
 from streamgrad.model.state import ModelState
 from streamgrad.reports.evaluation import Outcomes, evaluate
-from streamgrad.reports.status import LOSS_NAMES
 from streamgrad.reports.strongest import NAMING_EVENTS, name_strongest
 from streamgrad.training.batch.chunks import batch_featurizer
 from streamgrad.training.batch.problem import open_problem
-from streamgrad.training.batch.scaling import Piece, pieces_of
 from streamgrad.training.online.rounds import Rounds
 from streamgrad.training.solver import Solver
 
@@ -48,7 +49,7 @@ class Splitting(NamedTuple):
 class Fit(NamedTuple):
     spec: Spec
     scaling: Array
-    values: Array  # the whole table of weights
+    predictor: Predictor
     converged: bool
     rejects: dict[str, int]  # among the rows that it was fitted to
     model: Callable[[], ModelState]
@@ -65,14 +66,16 @@ class MeasuredLoss(NamedTuple):
 class Holdout:
     """Each event has a rank, by chance or by time, and a part is a range of ranks."""
 
-    def __init__(self, config: Config, data: Data, splitting: Splitting, spool: Spool) -> None:
+    def __init__(
+        self, config: Config, stream: EventStream, splitting: Splitting, spool: Spool
+    ) -> None:
         spec, self._spool = Spec.of(config), spool
-        times = _times(spec, data, splitting.time_field) if splitting.time_field else None
+        times = _times(spec, stream, splitting.time_field) if splitting.time_field else None
         self._stored = [
-            (spool.write(piece.cells), len(piece.cells.status), piece.place)
-            for piece in pieces_of(data, spec)
+            (spool.write(events.cells), events.origin, events.rows)
+            for events in staged(stream, spec, labelled=True)
         ]
-        count = sum(events for _, events, _ in self._stored)
+        count = sum(len(rows) for _, _, rows in self._stored)
         if times is not None:
             self._ranks = np.argsort(np.argsort(times, kind="stable"))
         elif splitting.by_time:
@@ -93,15 +96,15 @@ class Holdout:
     def sizes(self) -> dict[str, int]:
         return {name: len(getattr(self, name)) for name in ("training", "validation", "test")}
 
-    def pieces(self, part: range) -> Iterator[Piece]:
+    def slices(self, part: range) -> Iterator[EventSlice]:
         """In the data's own order."""
         first = 0
-        for position, count, place in self._stored:
-            ranks, first = self._ranks[first : first + count], first + count
+        for position, origin, rows in self._stored:
+            ranks = self._ranks[first : (first := first + len(rows))]
             events = np.flatnonzero((ranks >= part.start) & (ranks < part.stop))
             if len(events):
                 cells = select(self._spool.read(position), events)
-                yield Piece(cells, partial(_place_among, place, events))
+                yield EventSlice(cells, origin, rows[0] + events)
 
     def fits(
         self, configs: Sequence[Config], solver: Solver, part: range
@@ -113,14 +116,19 @@ class Holdout:
         if solver.name == "sgd":
             yield from (_or_fault(self._learn_online, c, solver, part) for c in configs)
             return
-        with open_problem(Spec.of(configs[0]), self.pieces(part), solver) as problem:
+        with open_problem(Spec.of(configs[0]), self.slices(part), solver) as problem:
 
             def solve(config: Config) -> Fit:
                 solution, values = problem.solve(config.model), np.zeros(table_size(problem.spec))
                 values[solution.columns] = solution.weights
                 model, rejects = partial(problem.model, solution), problem.census.rejects
                 return Fit(
-                    problem.spec, problem.scaling, values, solution.converged, rejects, model
+                    problem.spec,
+                    problem.scaling,
+                    Weights(values),
+                    solution.converged,
+                    rejects,
+                    model,
                 )
 
             yield from (_or_fault(solve, config) for config in configs)
@@ -134,59 +142,50 @@ class Holdout:
     def losses(self, fits: Sequence[Fit], part: range) -> list[MeasuredLoss]:
         """Of fits that share a spec and a scaling, in one pass."""
         spec, scaling = fits[0].spec, fits[0].scaling
-        link, featurizer = Link.of(spec, scaling), batch_featurizer(spec)
+        link, featurizer = LOSSES[spec.loss].link(scaling), batch_featurizer(spec)
         totals = np.zeros((len(fits), len(Sums._fields)))
-        for piece in self.pieces(part):
-            for rows in featurizer.all_rows(piece.cells, scaling, labelled=True):
+        for events in self.slices(part):
+            for rows in featurizer.all_rows(events.cells, scaling, labelled=True):
                 is_usable = rows.status == OK
                 weights, labels = rows.weights[is_usable], rows.labels[is_usable] - link.centre
                 for fit, total in zip(fits, totals, strict=True):
-                    costs = score(fit.values, link, rows)[1, is_usable]
+                    costs = score(fit.predictor, link, rows)[1, is_usable]
                     with np.errstate(over="ignore", invalid="ignore"):
                         terms = np.stack([costs, costs**2, labels, labels**2])
                         total[:6] += len(weights), weights.sum(), *(terms @ weights)
         return [_loss(Sums(*total), spec) for total in totals.tolist()]
 
     def evaluate(self, fit: Fit, part: range) -> dict[str, Any]:
-        link, featurizer = Link.of(fit.spec, fit.scaling), batch_featurizer(fit.spec)
+        loss, featurizer = LOSSES[fit.spec.loss], batch_featurizer(fit.spec)
+        link = loss.link(fit.scaling)
         scored = (
-            (rows, score(fit.values, link, rows)[0])
-            for piece in self.pieces(part)
-            for rows in featurizer.all_rows(piece.cells, fit.scaling, labelled=True)
+            (rows, score(fit.predictor, link, rows)[0])
+            for events in self.slices(part)
+            for rows in featurizer.all_rows(events.cells, fit.scaling, labelled=True)
         )
-        return evaluate(fit.spec.loss, *Outcomes.of(scored, "the test set"))
+        return evaluate(loss, *Outcomes.of(scored, "the test set"))
 
     def _learn_online(self, config: Config, solver: Solver, part: range) -> Fit:
         seed = load_state(config.model.start_from) if config.model.start_from else None
-        complaints: list[str] = []
-        rounds = Rounds(
-            config,
-            solver.workers or 1,
-            lambda cut: complaints.extend(reject.message for reject in cut.rejects[:1]),
-            seed,
-        )
-        for piece in self.pieces(part):
-            rounds.learn(piece.cells)
+        rounds = Rounds(config, solver.workers or 1, seed)
+        for events in self.slices(part):
+            rounds.learn(events)
         state = rounds.finish()
-        if not state.head.total("learned"):
-            raise DataError(
-                f"no row can be learned: {[*complaints, 'all are empty or fail label.filter'][0]}"
-            )
         if state.head.rejects.get("not_finite"):
             raise DataError("the weights grow without bound; lower the rate")
 
         def model() -> ModelState:
-            latest = self.pieces(part[-NAMING_EVENTS:])
+            latest = self.slices(part[-NAMING_EVENTS:])
             state.names = name_strongest(state, rounds.worker.featurizer, (p.cells for p in latest))
             return state
 
-        return Fit(state.spec, state.scaling, state.values, True, state.head.rejects, model)
+        return Fit(state.spec, state.scaling, state.predictor, True, state.head.rejects, model)
 
 
 @contextmanager
-def open_holdout(config: Config, data: Data, splitting: Splitting) -> Iterator[Holdout]:
+def open_holdout(config: Config, stream: EventStream, splitting: Splitting) -> Iterator[Holdout]:
     with tempfile.TemporaryFile() as file:
-        yield Holdout(config, data, splitting, Spool(file))
+        yield Holdout(config, stream, splitting, Spool(file))
 
 
 def _or_fault(fit: Callable[..., Fit], *arguments: Any) -> Fit | DataError:
@@ -196,29 +195,27 @@ def _or_fault(fit: Callable[..., Fit], *arguments: Any) -> Fit | DataError:
         return error
 
 
-def _place_among(place: Callable[[int], str], events: Array, row: int) -> str:
-    return place(int(events[row]))
-
-
 def _loss(sums: Sums, spec: Spec) -> MeasuredLoss:
-    mean, constant = sums.mean_cost(), sums.baseline_cost(spec.loss)
+    mean, constant = sums.mean_cost(), sums.baseline_cost(LOSSES[spec.loss])
     if mean is None or constant is None:
         raise DataError("no row of the validation set can be scored against a label")
     variance = max(sums.cost_squared / sums.weight - mean * mean, 0.0)
     return MeasuredLoss(mean, math.sqrt(variance / sums.events), constant)
 
 
-def _times(spec: Spec, data: Data, field: str) -> Array:
+def _times(spec: Spec, stream: EventStream, field: str) -> Array:
     """Each event's time, in a read of its own, since the model need not use the field."""
-    if STDIN in data.paths or field == spec.label.field:
+    if not stream.is_repeatable or field == spec.label.field:
         raise ConfigError("--time-field takes a field other than the label, of files or a topic")
     clock = replace(spec, features=Features(linear=(field,)))
     featurizer, unscaled, times = batch_featurizer(clock), read_scaling(None, clock), []
-    for cells, place in pieces_of(data._replace(on_progress=None), clock):
-        slices = featurizer.all_rows(cells, unscaled, labelled=False)
-        times.append(np.concatenate([np.empty(0), *(rows.numbers[:, 0] for rows in slices)]))
-        for row in itertools.islice(np.flatnonzero(np.isnan(times[-1]) & (cells.status == OK)), 1):
-            raise DataError(f'{place(int(row))}: "{field}" is neither a time nor a number')
+    quiet = copy.copy(stream)
+    quiet.on_progress = None
+    for events in staged(quiet, clock, labelled=True):
+        for part, rows in featurizer.parts(events, unscaled, labelled=False):
+            times.append(rows.numbers[:, 0])
+            for row in np.flatnonzero(np.isnan(times[-1]) & (part.cells.status == OK))[:1].tolist():
+                raise DataError(f'{part.place(row)}: "{field}" is neither a time nor a number')
     # Events that cannot be decoded are in no part's loss, so any place will do for them.
     return np.fmax(np.concatenate(times), -np.inf)  # type: ignore[no-any-return]
 
@@ -226,7 +223,7 @@ def _times(spec: Spec, data: Data, field: str) -> Array:
 def report_heading(holdout: Holdout, fit: Fit, solver: Solver) -> dict[str, Any]:
     return {
         "solver": solver.name,
-        "loss_name": LOSS_NAMES[fit.spec.loss],
+        "loss_name": LOSSES[fit.spec.loss].title,
         "rows": holdout.sizes,
         "rejects": fit.rejects,
     }

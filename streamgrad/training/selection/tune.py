@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from streamgrad.config import Config
 from streamgrad.errors import DataError
+from streamgrad.events.stream import OnProgress
 from streamgrad.features.spec import Spec
-from streamgrad.files.file_stream import OnProgress
 from streamgrad.training.selection.grid import Grid, candidates, describe
 from streamgrad.training.selection.holdout import Fit, Holdout, report_heading
 from streamgrad.training.solver import Solver

@@ -1,0 +1,86 @@
+"""What a family of models provides. The rest of streamgrad knows a model only through this."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from streamgrad.config import Learning
+from streamgrad.errors import ConfigError
+from streamgrad.features.rows import Rows
+from streamgrad.features.spec import Spec
+from streamgrad.jit import Array
+from streamgrad.learners.blocks import Block, WorkingBlock
+from streamgrad.learners.losses.link import Link
+
+AGE = 0  # the place in every tuning of the count of events learned
+
+Predictor = Any  # a NamedTuple of arrays, whose class implements `row_total`
+ByBlock = Mapping[str, Array]
+
+
+class Learner(ABC):
+    """Learns on a worker's copy of the blocks and of the tuning, in place."""
+
+    @abstractmethod
+    def learn(self, rows: Rows, link: Link) -> Array:
+        """Give each row's prediction from before its own step, then its cost; NaN if it has none.
+
+        A row that would break a parameter gets the status NOT_FINITE.
+        """
+
+    @property
+    def is_mid_step(self) -> bool:
+        """Whether some learning is held back, as in a mini-batch."""
+        return False
+
+    def finish_step(self) -> None:  # noqa: B027
+        """Apply what is held back."""
+
+    def warm_up(self, sample: Sequence[Rows], link: Link, start_over: Callable[[], object]) -> None:
+        """Learn a new model's first events afresh. It may try them several times."""
+        start_over()
+        for rows in sample:
+            self.learn(rows._replace(status=rows.status.copy()), link)
+
+
+class Family(ABC):
+    """A model's parameters are its blocks and its *tuning*: a few floats that each commit has."""
+
+    blocks: tuple[Block, ...]
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+
+    @abstractmethod
+    def learner(
+        self, learning: Learning, blocks: Mapping[str, WorkingBlock], tuning: Array
+    ) -> Learner: ...
+
+    @abstractmethod
+    def predictor(self, values: ByBlock, tuning: Array, precise: Array | None) -> Predictor:
+        """Of these rows by columns. A batch fit has the first of all columns in float64 too."""
+
+    @abstractmethod
+    def feature_weights(self, predictor: Predictor) -> Array:
+        """By a feature's index: what it adds to a row's total for each unit of its value."""
+
+    def first_tuning(self) -> Array:
+        return np.zeros(1)
+
+    def merge_tuning(self, current: Array, before: Array, after: Array) -> Array:
+        """The model's tuning once it takes in a worker's move from `before` to `after`."""
+        return current + (after - before)  # type: ignore[no-any-return]
+
+    def carry_over(self, old: "Family", entries: ByBlock, tuning: Array) -> tuple[ByBlock, Array]:
+        """What a new model takes from an old one's entries and tuning."""
+        if old.spec != self.spec:
+            raise ConfigError(
+                f'a model of the family "{self.spec.family}" cannot change its config'
+            )
+        return entries, tuning
+
+    def rates(self, learning: Learning, tuning: Array) -> dict[str, float]:
+        """Its present learning rates, for operators."""
+        return {}

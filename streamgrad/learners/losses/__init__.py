@@ -1,0 +1,8 @@
+"""The losses, by the names that a config gives them."""
+
+from streamgrad.config.model import LossName
+from streamgrad.learners.losses.base import Loss
+from streamgrad.learners.losses.logistic import Logistic
+from streamgrad.learners.losses.squared import Squared
+
+LOSSES: dict[LossName, Loss] = {loss.name: loss for loss in (Logistic(), Squared())}

@@ -1,0 +1,1 @@
+"""A seeded fault simulation of the real worker, reducer, server and rollback logic."""

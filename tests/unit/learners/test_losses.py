@@ -1,0 +1,51 @@
+"""Each loss's derivatives are those of its own cost."""
+
+import ast
+import importlib.util
+import pkgutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import streamgrad
+from streamgrad.learners.losses import LOSSES
+from streamgrad.learners.losses.link import (
+    Link,
+    cost_of,
+    exact_derivatives,
+    online_derivatives,
+    prediction_from,
+)
+
+
+@pytest.mark.parametrize("loss", LOSSES.values(), ids=LOSSES)
+@pytest.mark.parametrize(("total", "label"), [(-2.0, 0.0), (0.3, 1.0), (1.5, 0.0)])
+def test_derivatives_match_differences_of_the_cost(loss, total, label):
+    link, step = Link(loss.code), 1e-4
+    below, (cost, slope, curvature), above = (
+        exact_derivatives.py_func(loss.code, total + shift, label) for shift in (-step, 0, step)
+    )
+    assert slope == pytest.approx((above[0] - below[0]) / (2 * step))
+    assert curvature == pytest.approx((above[1] - below[1]) / (2 * step))
+    prediction = prediction_from.py_func(link, total)
+    assert cost_of.py_func(link, prediction, label) == pytest.approx(loss.reported_cost(cost, link))
+    online_slope, damping = online_derivatives.py_func(link, prediction, label)
+    assert online_slope == pytest.approx(slope) and damping >= curvature - 1e-12
+
+
+@pytest.mark.parametrize("loss", LOSSES.values(), ids=LOSSES)
+def test_a_constants_cost_is_the_mean_of_its_costs(loss):
+    labels = np.array([0.0, 1.0, 1.0, 0.0, 0.0])
+    costs = [cost_of.py_func(Link(loss.code), 0.7, label) for label in labels]
+    assert loss.constant_cost(0.7, labels.mean(), labels.var()) == pytest.approx(np.mean(costs))
+
+
+def test_nothing_outside_the_learners_compares_a_losss_name():
+    package = Path(streamgrad.__file__).parent
+    modules = pkgutil.walk_packages([package], "streamgrad.")
+    for name in (found.name for found in modules if "learners" not in found.name):
+        tree = ast.parse(Path(importlib.util.find_spec(name).origin).read_text())
+        for comparison in (node for node in ast.walk(tree) if isinstance(node, ast.Compare)):
+            constants = {n.value for n in ast.walk(comparison) if isinstance(n, ast.Constant)}
+            assert not constants & set(LOSSES), f"{name}, line {comparison.lineno}"
