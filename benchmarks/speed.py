@@ -1,6 +1,7 @@
 """Speed beside Vowpal Wabbit: from Kafka, on files, and on events of other shapes."""
 
 import argparse
+import os
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -116,6 +117,7 @@ def time_shape(load, options):
 
 def beside_another_install(options, folder, broker):
     """Each command's CPU time, by this streamgrad and by the one that `--other` names."""
+    os.chdir(folder)  # or the workers of 0.1.0 would import the checkout
     print_header("command", "rows", "CPU s", "the other's CPU s", "ratio")
     sized = [(CLICKS, SMALL_ROWS)] + [
         (s, int(options.events * s.rows)) for s in chosen_shapes(options)

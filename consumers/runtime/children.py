@@ -70,7 +70,7 @@ class Children:
     def _start(self, name: str) -> subprocess.Popen[bytes]:
         command = [*self._commands[name], "--supervised", f"--config={self._config_path}"]
         return subprocess.Popen(
-            [sys.executable, "-m", "streamgrad", "--quiet", *command],
+            [sys.executable, "-P", "-m", "streamgrad", "--quiet", *command],
             stdin=subprocess.DEVNULL if self._is_released else subprocess.PIPE,
             env=os.environ | {SUPERVISOR_VARIABLE: str(os.getpid())},
             start_new_session=True,

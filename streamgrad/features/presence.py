@@ -12,7 +12,7 @@ from streamgrad.events.values.quantities import read_rare_quantity
 from streamgrad.features.layout import CLOCK, NUMBER, Tables
 from streamgrad.jit import Array, inlined, kernel, subroutine
 
-SAMPLE_EVERY = 17  # offsets; a prime, so that few producers' rhythms hide a field
+SAMPLE_EVERY = 53  # offsets; a prime, so that few producers' rhythms hide a field
 # By field: how many events had it, and the number of the first and the last of those, from 1.
 # A last row stands for a field that every event has.
 _COUNT, _FIRST, _LAST = range(3)

@@ -27,7 +27,7 @@ def test_a_pipeline_names_a_misspelt_field_and_one_that_vanishes(pipeline, capfd
     pipeline.edit(f'name = "{pipeline.name}"', f'name = "{pipeline.name}b"')
     pipeline.edit("Price", "price")
     assert pipeline.report("run", "--until-end")["vanished_fields"] == []
-    pipeline.publish(encode_json({"shop": row["shop"], "y": row["y"]} for row in clicks(500)))
+    pipeline.publish(encode_json({"shop": row["shop"], "y": row["y"]} for row in clicks(1500)))
     port = free_port()
     pipeline.start("run", "--metrics-port", port)
     wait_for(lambda: 'lack what nearly all before had: "price"' in pipeline.run("status"))

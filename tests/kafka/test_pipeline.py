@@ -153,3 +153,9 @@ def test_the_demo_learns_the_true_acceptance():
     rows = re.findall(r"^\$\d+ +([\d.]+)% +([\d.]+)%", streamgrad("demo", "--events", 40_000), re.M)
     assert len(rows) == 9
     assert all(abs(float(learned) - float(true)) < 8 for learned, true in rows)
+
+
+def test_workers_import_nothing_from_the_folder_that_run_starts_in(pipeline, tmp_path):
+    (tmp_path / "streamgrad.py").write_text("raise SystemExit('the wrong module')")
+    pipeline.run("simulate", "shipping", "--events", 3000)
+    assert json.loads(pipeline.run("run", "--until-end", "--json", cwd=tmp_path))["learned"] == 3000

@@ -39,7 +39,7 @@ def run_loop_demo(name: str, visits: int, rate: float, seed: int) -> None:
 @contextmanager
 def _server(config_path: Path) -> Iterator[ServerClient]:
     port, token = free_port(), read_token()
-    command = [sys.executable, "-m", "streamgrad", "--quiet", "serve", f"--port={port}"]
+    command = [sys.executable, "-P", "-m", "streamgrad", "--quiet", "serve", f"--port={port}"]
     with subprocess.Popen([*command, f"--config={config_path}"], start_new_session=True) as process:
         try:
             with closing(ServerClient(f"{HOST}:{port}", token, is_starting=True)) as client:

@@ -178,11 +178,6 @@ def _read_text(rule: Any, data: Array, kind: int, start: int, length: int) -> tu
     return MISSING if meaning == MISSING_WORD and not rule["has_own_words"] else TEXT, end
 
 
-@inlined
-def _ends_in_loose_dot(rule: Any, data: Array, end: int) -> bool:
-    return data[unsigned(end - 1)] & rule["lowered"] == _DOT  # type: ignore[no-any-return]
-
-
 @subroutine
 def _read_other_category(readings: Readings, data: Array, cell: Any) -> tuple[bool, int]:
     rule, kind, value = readings.rules[cell["field"]], signed(cell["kind"]), cell["value"]
@@ -190,7 +185,7 @@ def _read_other_category(readings: Readings, data: Array, cell: Any) -> tuple[bo
         start, length = trimmed(data, value, signed(cell["length"]))
         if not length:
             return False, 0
-        length -= length > 1 and _ends_in_loose_dot(rule, data, start + length)
+        length -= length > 1 and data[start + length - 1] & rule["lowered"] == _DOT
         kind, value = _read_text(rule, data, kind, start, length)
         if kind == TEXT:
             holds, name = _hash_text(rule, data, start, value - start)
@@ -214,12 +209,13 @@ def read_plain_text(rule: Any, data: Array, start: int, length: int) -> tuple[bo
     if not length:
         return False, 0
     head = first_bytes(data, start, length)
-    is_trimmed = (head & 0xFF > 0x20) & (data[unsigned(start + length - 1)] > 0x20)
-    is_trimmed &= not _ends_in_loose_dot(rule, data, start + length)
-    # In a loose field, 1e-05 is a number: its exponent's sign gives it away.
-    has_sign = data[unsigned(start + max(length - 3, 0))] | 6 == _PLUS | 6
-    may_be_number = (rule["lowered"] != 0) & is_digit(head & 0xFF) & has_sign
-    if not is_trimmed & (head & _LETTER_BITS != 0) or may_be_category_word(head) | may_be_number:
+    last = unsigned(start + length - 1)
+    is_plain = (head & 0xFF > 0x20) & (data[last] > 0x20) & (head & _LETTER_BITS != 0)
+    if rule["lowered"]:
+        # 1e-05 is then a number: its exponent's sign gives it away.
+        has_sign = data[unsigned(start + max(length - 3, 0))] | 6 == _PLUS | 6
+        is_plain &= (data[last] != _DOT) & (not is_digit(head & 0xFF) & has_sign)
+    if not is_plain or may_be_category_word(head):
         return False, 0
     return _hash_text(rule, data, start, length)
 
