@@ -5,6 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from streamgrad.config.conditions import Condition, parse_comparison, parse_filter
+from streamgrad.config.delay import parse_delay
 from streamgrad.config.section import Names, Section
 
 LabelValue = str | int | float | bool
@@ -22,6 +23,8 @@ class Label(Section, frozen=True, kw_only=True):
     filter: str | None = None
     id: str | None = None  # the field by which duplicates are known
     id_window: Annotated[int, Meta(ge=1, le=10_000_000)] = 10_000
+    time: str | None = None  # the field with the event's own time
+    delay: int | str | None = None
 
     def __post_init__(self) -> None:
         if self.negative != () and self.positive == ():
@@ -31,6 +34,7 @@ class Label(Section, frozen=True, kw_only=True):
         if self.rule and self.weight == self.field:
             raise ValueError("with positive_if, the label cannot be its own weight")
         parse_filter(self.filter)
+        parse_delay(self.delay)
 
     @property
     def binary_keys(self) -> list[str]:
@@ -45,7 +49,13 @@ class Label(Section, frozen=True, kw_only=True):
     @property
     def fields(self) -> Names:
         """Every field that this table reads, once each."""
-        named = [self.field, self.weight, self.id, *(test.field for test in self.conditions)]
+        named = [
+            self.field,
+            self.weight,
+            self.id,
+            *(test.field for test in self.conditions),
+            self.time,
+        ]
         return tuple(name for name in dict.fromkeys(named) if name is not None)
 
     @property

@@ -45,3 +45,7 @@ class Learning(Section, frozen=True, kw_only=True):
             raise ValueError('schedule = "decay" takes c1 and c2, and no rate')
         if self.schedule != "decay" and (self.c1, self.c2) != (None, None):
             raise ValueError('c1 and c2 need schedule = "decay"')
+
+    @property
+    def tunes_rates(self) -> bool:
+        return self.schedule == "adaptive" and self.rate is None

@@ -25,6 +25,7 @@ class EventSlice(NamedTuple):
     rows: Sequence[int] | Array  # each event's number there, from 0
     payloads: Payloads = ()  # where the events came encoded
     positions: Positions | None = None  # where they came from partitions
+    times: Array | None = None  # likewise; in milliseconds
 
     def place(self, event: int) -> str:
         return place_of(self.origin, self.rows[event])
@@ -33,7 +34,10 @@ class EventSlice(NamedTuple):
         """Without the positions, which only stages read."""
         data, cells, bounds, status = self.cells
         chosen = Cells(data, cells, bounds[start : stop + 1], status[start:stop])
-        return EventSlice(chosen, self.origin, self.rows[start:stop], self.payloads[start:stop])
+        times = None if self.times is None else self.times[start:stop]
+        return EventSlice(
+            chosen, self.origin, self.rows[start:stop], self.payloads[start:stop], None, times
+        )
 
 
 class EventStream(ABC):

@@ -28,7 +28,7 @@ class Featurizer:
         self._numbers = len(spec.numbers)
         # Features of bounded count are appended before the room is checked, and kernels read ahead.
         self._room = (
-            ROOM + 32 + SPARE_FEATURES + 3 * self._numbers + 2 * len(spec.features.overlaps)
+            ROOM + 32 + SPARE_FEATURES + 4 * self._numbers + 2 * len(spec.features.overlaps)
         )
 
     def rows(self, cells: Cells, scaling: Array, start: int, stop: int, labelled: bool) -> Rows:

@@ -56,6 +56,7 @@ class Tables(NamedTuple):
     label_field: int
     linear_count: int  # the `linear` numbers come first
     linear_reach: float
+    fine_values: bool
     is_binary: bool
     negative_weight: float
 
@@ -111,6 +112,7 @@ class Layout:
             label_field=label,
             linear_count=len(features.linear),
             linear_reach=LINEAR_REACH if spec.scaling else math.inf,
+            fine_values=spec.fine_values,
             is_binary=spec.is_binary,
             negative_weight=1 / spec.label.negatives_kept,
         )
@@ -157,7 +159,8 @@ class Layout:
         if rank < 0:
             return self._fields[name], self._group((name,), "linear"), token_list, UNUSED
         first_knot = 1 + len(self._spec.numbers) + KNOTS * rank
-        return self._fields[name], self._group((name,), "numeric", "knots"), token_list, first_knot
+        kinds = ("numeric", "knots", "value")[: 2 + self._spec.fine_values]
+        return self._fields[name], self._group((name,), *kinds), token_list, first_knot
 
     def _field_table(self) -> Array:
         spec, features = self._spec, self._spec.features

@@ -40,7 +40,7 @@ class Namer:
         kind, fields = self._featurizer.layout.group_names[group]
         if kind == "overlap":
             return "overlap of " + " and ".join(fields)
-        if index < self._featurizer.layout.first_hashed:
+        if kind == "value" or index < self._featurizer.layout.first_hashed:
             return fields[0] if fields else kind
         if (group, index) not in self._known:
             self._probe(cells, event, group)

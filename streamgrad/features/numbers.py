@@ -1,13 +1,17 @@
-"""How a number becomes features: one term that outliers cannot stretch, and two knots."""
+"""How a number becomes features: a term that outliers cannot stretch, two knots, its value."""
 
 import math
 
-from streamgrad.jit import bits_of_float, inlined
+import numpy as np
+
+from streamgrad.jit import bits_of_float, choose, inlined
 
 KNOTS_AN_OCTAVE = 4
 KNOTS_A_SIDE = 54
 KNOTS = 2 * KNOTS_A_SIDE + 2
 LINEAR_REACH = 1e4  # in spreads; a `linear` value beyond it would swamp every other feature
+_STEPS_A_KNOT = 8
+_LARGEST_CODE = 2.0**20
 _STRAIGHT_UP_TO = 8.0
 _BITS_OF_ONE = 1023 << 52
 
@@ -38,3 +42,10 @@ def knot_position(scaled: float) -> float:
     """Where the value lies among the knots, from 0 to KNOTS - 2."""
     side = min(octaves(abs(scaled)) * KNOTS_AN_OCTAVE, KNOTS_A_SIDE)
     return KNOTS_A_SIDE + math.copysign(side, scaled)
+
+
+@inlined
+def fine_value(number: float, position: float) -> int:
+    """Whole numbers may be codes or round sums, so each stands alone. Others share small steps."""
+    is_whole = (abs(number) < _LARGEST_CODE) & (number == np.rint(number))
+    return int(choose(is_whole, number + 2 * _LARGEST_CODE, position * _STEPS_A_KNOT))

@@ -32,7 +32,7 @@ from streamgrad.features.layout import (
     Scratch,
     Tables,
 )
-from streamgrad.features.numbers import knot_position, signed_octaves, squash
+from streamgrad.features.numbers import fine_value, knot_position, signed_octaves, squash
 from streamgrad.features.rows import (
     COUNT,
     END_OF_LIST,
@@ -60,7 +60,7 @@ _MAX_WEIGHT = 1e9
 _GAP = math.inf
 _LONGEST_MARKER = 40  # bytes; longer text is not looked up among the words for missing values
 # Added to a field's seed, so that its roles do not share weights.
-_AS_WORD, _AS_CLOCK, _AS_NUMBER = 1 << 40, 2 << 40, 3 << 40
+_AS_WORD, _AS_CLOCK, _AS_NUMBER, _AS_VALUE = (role << 40 for role in range(1, 5))
 
 
 @inlined
@@ -157,6 +157,13 @@ def _put_numbers(
             index, above = place["first_knot"] + knot, position - knot
             after = put_feature(rows, after, index, 1 - above, place["group"] + 1)
             after = put_feature(rows, after, index + 1, above, place["group"] + 1)
+            if tables.fine_values:
+                name = (
+                    tables.fields[place["field"]]["seed"]
+                    + _AS_VALUE
+                    + fine_value(raw[number], position)
+                )
+                after = put_hashed(tables, rows, after, name, 1.0, place["group"] + 2)
         elif abs(term) > tables.linear_reach and is_present:
             too_far = number
         count = choose(

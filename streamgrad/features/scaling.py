@@ -1,7 +1,7 @@
 """The centre and spread of each number and of the label: part of the model, the same everywhere.
 
 A scaling has a row for each number and a last one for the label. A spread of 0 means that the
-number has not varied yet: it gives no feature until it has, and is then scaled for good.
+number has not varied yet: it gives no feature until it has.
 """
 
 import math
@@ -51,6 +51,10 @@ def fit_scaling(numbers: Array, spec: Spec) -> Array:
     columns = [column[~np.isnan(column)] for column in np.clip(numbers.T, -_LARGEST, _LARGEST)]
     fit_label = _commonest if spec.is_binary else _fit_label
     return np.array([*map(_fit_number, columns[:-1]), fit_label(columns[-1])])
+
+
+def fit_column(values: Array) -> tuple[float, float]:
+    return _fit_number(np.clip(values[~np.isnan(values)], -_LARGEST, _LARGEST))
 
 
 def _lower_median(values: Array) -> float:

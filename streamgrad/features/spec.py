@@ -23,6 +23,8 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     scaling: bool
     # A model that began in format 1 learned UUIDs, wrappers and the like as they were stored.
     as_stored: bool = False
+    # Whether each `numeric` value also has a weight of its own, which takes tuned rates.
+    fine_values: bool = False
 
     @classmethod
     def of(cls, config: Config) -> Self:
@@ -34,12 +36,13 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         features["missing"] = {name: tuple(sorted(values, key=str)) for name, values in missing}
         features["time_format"] = dict(sorted(config.features.time_format.items()))
         return cls(
-            label=config.label,
+            label=msgspec.structs.replace(config.label, delay=None),
             features=Features(**features),  # type: ignore[arg-type]
             family=config.model.family,
             loss=config.model.loss,
             bits=config.model.bits,
             scaling=config.model.scaling,
+            fine_values=config.model.tunes_rates,
         )
 
     def to_json(self) -> str:
@@ -63,7 +66,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
 
     def request(self, labelled: bool = True) -> FieldRequest:
         """Events that are only to be scored must each have some of the features."""
-        formats = {name: self.features.time_format.get(name) for name in self.features.time}
+        formats = {name: self.features.time_format.get(name) for name in self.time_fields}
         return FieldRequest(
             fields=self.fields,
             features=len(self.features.fields),
@@ -89,6 +92,10 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         named += [test.field for test in tests if not test.is_numeric]
         worded = {*self.features.fields, *filter(None, named)}
         return worded - {*self.numbers, *self.features.time}
+
+    @property
+    def time_fields(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*filter(None, [self.label.time]), *self.features.time]))
 
     @property
     def numbers(self) -> tuple[str, ...]:

@@ -88,7 +88,9 @@ def _define(python_operator: Any, operation: Callable[..., Any]) -> None:
 _define(operator.add, _lanewise(lambda builder, a, b: builder.fadd(a, b)))
 _define(operator.sub, _lanewise(lambda builder, a, b: builder.fsub(a, b)))
 _define(operator.mul, _lanewise(lambda builder, a, b: builder.fmul(a, b)))
+_define(operator.truediv, _lanewise(lambda builder, a, b: builder.fdiv(a, b)))
 least = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+most = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 over_root = _lanewise(lambda builder, a, b: builder.fdiv(a, _call(builder, "sqrt", _VECTOR, [b])))
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from streamgrad.jit import Array, inlined, unsigned
 
 LEAST_GAIN = 1e-12  # marks a row as touched
+_LINE_FLOATS = 16  # rows start at a line of the cache
 
 
 class Column(NamedTuple):
@@ -42,6 +43,7 @@ class Block(NamedTuple):
     name: str
     rows: int
     columns: tuple[Column, ...]
+    spare: int = 0  # further floats of a working row, which stay with the worker
 
     @property
     def width(self) -> int:
@@ -58,11 +60,14 @@ class WorkingBlock(NamedTuple):
     floats: Array  # of all rows
     touched: Array  # the rows with a gain,
     touches: Array  # and how many they are
+    stride: int
 
     @classmethod
     def of(cls, block: Block) -> Self:
-        floats = np.zeros(block.rows * (1 + block.width), np.float32)
-        return cls(floats, np.empty(block.rows + 1, np.uint32), np.zeros(1, np.int64))
+        stride = 1 + block.width + block.spare
+        floats = np.zeros(block.rows * stride + _LINE_FLOATS, np.float32)
+        floats = floats[-(floats.ctypes.data // 4) % _LINE_FLOATS :][: block.rows * stride]
+        return cls(floats, np.empty(block.rows + 1, np.uint32), np.zeros(1, np.int64), stride)
 
 
 @inlined

@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamgrad.config import Learning
+from streamgrad.config.delay import Delay
 from streamgrad.errors import ConfigError
 from streamgrad.features.rows import Rows
 from streamgrad.features.spec import Spec
@@ -20,12 +21,18 @@ Predictor = Any  # a NamedTuple of arrays, whose class implements `row_total`
 ByBlock = Mapping[str, Array]
 
 
+class Lesson(NamedTuple):
+    rows: Rows
+    clocks: Array  # when each row came, in the unit of the delay
+
+
 class Learner(ABC):
     """Learns on a worker's copy of the blocks and of the tuning, in place."""
 
     @abstractmethod
-    def learn(self, rows: Rows, link: Link) -> Array:
-        """Give each row's prediction from before its own step, then its cost; NaN if it has none.
+    def learn(self, lesson: Lesson, link: Link) -> Array:
+        """Give each row's prediction and cost from before its own step; then both by the model as
+        it was a delay earlier. A row that is not learned gets NaN.
 
         A row that would break a parameter gets the status NOT_FINITE.
         """
@@ -38,11 +45,17 @@ class Learner(ABC):
     def finish_step(self) -> None:  # noqa: B027
         """Apply what is held back."""
 
-    def warm_up(self, sample: Sequence[Rows], link: Link, start_over: Callable[[], object]) -> None:
+    def take_in(self, changed: ByBlock, clock: float) -> None:  # noqa: B027
+        """Other workers' learning has just changed the rows with these indices."""
+
+    def forget_past(self, reset: ByBlock) -> None:  # noqa: B027
+        """The rows with these indices, and the tuning, count as if they had always been so."""
+
+    def warm_up(self, sample: Sequence[Lesson], link: Link, start_over: Callable[[], None]) -> None:
         """Learn a new model's first events afresh. It may try them several times."""
         start_over()
-        for rows in sample:
-            self.learn(rows._replace(status=rows.status.copy()), link)
+        for rows, clocks in sample:
+            self.learn(Lesson(rows._replace(status=rows.status.copy()), clocks), link)
 
 
 class Family(ABC):
@@ -55,7 +68,7 @@ class Family(ABC):
 
     @abstractmethod
     def learner(
-        self, learning: Learning, blocks: Mapping[str, WorkingBlock], tuning: Array
+        self, learning: Learning, delay: Delay, blocks: Mapping[str, WorkingBlock], tuning: Array
     ) -> Learner: ...
 
     @abstractmethod

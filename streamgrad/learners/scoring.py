@@ -8,7 +8,7 @@ from streamgrad.events.reasons import OK
 from streamgrad.features.rows import Rows
 from streamgrad.jit import Array, kernel
 from streamgrad.learners.family import Predictor
-from streamgrad.learners.losses.link import Link, cost_of, prediction_from
+from streamgrad.learners.losses.link import Link, cost_of, has_bounded_slope, prediction_from
 
 
 def row_total(predictor: Predictor, rows: Rows, row: int) -> float:
@@ -34,3 +34,11 @@ def score_rows(
             scored[0, row] = prediction_from(link, row_total(predictor, rows, row))
             if not math.isnan(rows.labels[row]):
                 scored[1, row] = cost_of(link, scored[0, row], rows.labels[row])
+
+
+@kernel
+def take_logged(link: Link, logged: Array, labels: Array, scored: Array) -> None:
+    """Put the predictions that a server made, and their costs, in `scored` where they are sound."""
+    for row in range(len(logged)):
+        if (0 < logged[row] < 1 or not has_bounded_slope(link)) and abs(logged[row]) < 1e100:
+            scored[0, row], scored[1, row] = logged[row], cost_of(link, logged[row], labels[row])

@@ -18,7 +18,11 @@ _RING_ENTRY = np.dtype([("order", "i8"), ("cost", "f8"), ("weight", "f8")])
 
 
 class Sums(NamedTuple):
-    """Weighted sums over some events. The `sample` is also scored by the published model."""
+    """Weighted sums over some events. A cost is from before the event's own step, unless served.
+
+    The `sample` is also scored by the published model. In the guard's `trial`, events are scored
+    by the version that it trusts, and by the model of a delay ago.
+    """
 
     events: float
     weight: float
@@ -29,6 +33,12 @@ class Sums(NamedTuple):
     prediction: float
     sample_weight: float
     sample_cost: float
+    served_cost: float = 0.0
+    served_cost_squared: float = 0.0
+    served_prediction: float = 0.0
+    trial_weight: float = 0.0
+    trusted_cost: float = 0.0
+    rival_cost: float = 0.0
 
     @classmethod
     def over(cls, blocks: Array) -> Self:
@@ -42,6 +52,9 @@ class Sums(NamedTuple):
 
     def mean_cost(self) -> float | None:
         return self.cost / self.weight if self.weight else None
+
+    def mean_served_cost(self) -> float | None:
+        return self.served_cost / self.weight if self.weight else None
 
     def label_moments(self) -> tuple[float, float]:
         """The labels' mean and variance."""
@@ -60,7 +73,7 @@ COLUMNS = len(Sums._fields)
 
 
 class Scores(NamedTuple):
-    """One entry an event. `published_costs` is NaN outside the sample."""
+    """One entry an event. The published and the trusted model's costs are NaN where not taken."""
 
     owners: Array
     status: Array
@@ -68,7 +81,11 @@ class Scores(NamedTuple):
     weights: Array
     predictions: Array
     costs: Array
+    served_predictions: Array
+    served_costs: Array
     published_costs: Array
+    trusted_costs: Array
+    rival_costs: Array
 
 
 class CostTally:
@@ -162,6 +179,7 @@ def _add_scores(scores: Scores, blocks: Array, learned_by_owner: Array, rings: A
             continue
         weight, cost, label = scores.weights[event], scores.costs[event], scores.labels[event]
         sampled = not np.isnan(scores.published_costs[event])
+        served, is_tried = scores.served_costs[event], scores.trusted_costs[event] < np.inf
         terms = (
             1.0,
             weight,
@@ -172,6 +190,12 @@ def _add_scores(scores: Scores, blocks: Array, learned_by_owner: Array, rings: A
             weight * scores.predictions[event],
             weight if sampled else 0.0,
             weight * scores.published_costs[event] if sampled else 0.0,
+            weight * served,
+            weight * served * served,
+            weight * scores.served_predictions[event],
+            weight if is_tried else 0.0,
+            weight * scores.trusted_costs[event] if is_tried else 0.0,
+            weight * scores.rival_costs[event] if is_tried else 0.0,
         )
         for column in range(COLUMNS):
             blocks[learned // BLOCK_EVENTS, column] += terms[column]

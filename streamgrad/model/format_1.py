@@ -13,6 +13,8 @@ import numpy as np
 from streamgrad import schemas
 from streamgrad.jit import Array
 from streamgrad.learners.blocks import row_types
+from streamgrad.learners.linear.tuning import TOTALS
+from streamgrad.model.costs import Sums
 
 _DATUM_SIZE = struct.Struct("<Q")
 _COLUMNS = "weight", "squares", "trace"  # of the one block, which was not listed
@@ -35,6 +37,14 @@ def read_record(name: str, encoded: Array) -> Any:
     values: Any = fastavro.schemaless_reader(datum, _schema(name))
     if values.get("spec"):
         values["spec"] = json.dumps(json.loads(values["spec"]) | {"as_stored": True})
+    for record in (values, values.get("head", {})):
+        for key in record.keys() & {"tuning", "tuning_before", "tuning_after"}:
+            record[key] = _as_tuning(record[key])
+    costs = values.get("costs", [])
+    for record in costs if isinstance(costs, list) else [costs]:
+        record["blocks"] = _as_sums(record["blocks"])
+    if "cost_totals" in values:
+        values["cost_totals"] = _as_sums(values["cost_totals"])
     if len(weights := encoded[weights_start:]):
         columns = [{"name": column, "width": 1} for column in _COLUMNS]
         rows = _as_rows(weights, name == "Partial")
@@ -57,3 +67,20 @@ def _as_rows(weights: Array, are_changes: bool) -> Array:
 def _schema(name: str) -> Any:
     by_name = json.loads(Path(schemas.__file__).with_name("format-1.json").read_text())
     return fastavro.parse_schema(by_name[name])
+
+
+def _as_tuning(stored: bytes) -> bytes:
+    """It had three totals, and three values a group."""
+    totals, groups = np.split(np.frombuffer(stored), [3])
+    return bytes(
+        np.concatenate([totals, np.zeros(TOTALS - 3), groups, np.zeros(len(groups) // 3 * 2)])
+    )
+
+
+def _as_sums(stored: bytes) -> bytes:
+    """They had the first nine columns. Costs from before each update stand in for the served."""
+    old = np.frombuffer(stored).reshape(-1, 9)
+    sums = np.pad(old, [(0, 0), (0, len(Sums._fields) - 9)])
+    for name in ("cost", "cost_squared", "prediction"):
+        sums[:, Sums._fields.index(f"served_{name}")] = old[:, Sums._fields.index(name)]
+    return sums.tobytes()

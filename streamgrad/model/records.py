@@ -128,6 +128,7 @@ class Partial(Record, frozen=True, kw_only=True):
     warm_up: bool
     tuning_before: bytes
     tuning_after: bytes
+    rescaling: bytes | None = None
     presence: bytes = b""
     blocks: tuple[BlockPart, ...] = ()
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamgrad.config import Learning
-from streamgrad.features.rows import Rows
+from streamgrad.config.delay import Delay
 from streamgrad.jit import Array, inlined, kernel, prefetch, unsigned
 from streamgrad.learners.blocks import WorkingBlock
-from streamgrad.learners.family import AGE
+from streamgrad.learners.family import AGE, ByBlock, Lesson
 from streamgrad.learners.scoring import score
 from streamgrad.model.parameters import LOOK_AHEAD, copy_values, pack
 from streamgrad.model.records import BlockPart
@@ -18,37 +18,42 @@ SAMPLE_EVERY = 50  # events, for the published model's own cost
 
 
 class Replica:
-    def __init__(self, learning: Learning, model: ModelState) -> None:
-        self._learning = learning
-        self.follow(model, None)
+    def __init__(self, learning: Learning, delay: Delay, model: ModelState) -> None:
+        self._learning, self._delay = learning, delay
+        self.replace(model)
 
-    def follow(self, model: ModelState, changed: Sequence[BlockPart] | None) -> None:
-        self._model = model
-        if changed is None:
-            self.tuning = model.tuning.copy()
-            self._blocks = {block.name: WorkingBlock.of(block) for block in model.family.blocks}
-            self._learner = model.family.learner(self._learning, self._blocks, self.tuning)
-        parameters = model.parameters
-        entries = parameters.entries() if changed is None else parameters.unpack(changed)
-        for name, rows in entries.items():
-            _copy_entries(rows, self._blocks[name].floats)
+    def replace(self, model: ModelState) -> None:
+        self._model, self.tuning = model, model.tuning.copy()
+        self._blocks = {block.name: WorkingBlock.of(block) for block in model.family.blocks}
+        self._learner = model.family.learner(self._learning, self._delay, self._blocks, self.tuning)
+        self._learner.forget_past(self._copy(model.parameters.entries()))
+
+    def follow(self, changed: Sequence[BlockPart], clock: float | None) -> None:
+        """Take in a commit. With no `clock`, it holds only our own work."""
+        indices = self._copy(self._model.parameters.unpack(changed))
+        if clock is not None:
+            self._learner.take_in(indices, clock)
 
     def begin(self) -> int:
         """Start from the model's tuning, and give its age in events."""
         self.tuning[:] = self._model.tuning
         return int(self.tuning[AGE])
 
-    def learn(self, rows: Rows, scaling: Array) -> tuple[Array, Array, Array]:
-        """Each row's prediction and cost, and for a sample the published model's cost."""
+    def learn(self, lesson: Lesson, scaling: Array) -> tuple[Array, Array]:
+        """What `Learner.learn` gives, and for a sample the published model's cost."""
         link, unsampled = self._model.loss.link(scaling), -int(self.tuning[AGE]) % SAMPLE_EVERY
-        scored = self._learner.learn(rows, link)
-        published = score(self._model.predictor, link, rows, unsampled, SAMPLE_EVERY)
-        return scored[0], scored[1], published[1]
+        scored = self._learner.learn(lesson, link)
+        return scored, score(self._model.predictor, link, lesson.rows, unsampled, SAMPLE_EVERY)[1]
 
-    def relearn(self, sample: list[Rows], scaling: Array) -> None:
+    def relearn(self, sample: list[Lesson], scaling: Array) -> None:
         """Start over, and learn the sample."""
-        link = self._model.loss.link(scaling)
-        self._learner.warm_up(sample, link, lambda: (self.take_changes(), self.begin()))
+        self._learner.warm_up(sample, self._model.loss.link(scaling), self.discard)
+
+    def discard(self) -> None:
+        parts = self.take_changes()
+        self.begin()
+        if parts:
+            self._learner.forget_past({part.name: part.rows["index"].copy() for part in parts})
 
     def touches_over(self, rows: int) -> bool:
         """Whether so many rows have changed; never within a mini-batch, lest a sync cut it."""
@@ -65,26 +70,31 @@ class Replica:
             block.touches[0] = 0
         return pack(self._model.family.blocks, changes)
 
+    def _copy(self, entries: ByBlock) -> ByBlock:
+        for name, rows in entries.items():
+            _copy_entries(rows, self._blocks[name])
+        return {name: rows["index"].copy() for name, rows in entries.items()}
+
 
 @inlined
-def _start_of(row: int, values: Array) -> int:
-    return unsigned(row) * unsigned(1 + len(values))
+def _start_of(row: int, block: WorkingBlock) -> int:
+    return unsigned(row) * unsigned(block.stride)
 
 
 @inlined
-def _reset_row(floats: Array, row: int, values: Array) -> None:
-    start = _start_of(row, values)
+def _reset_row(block: WorkingBlock, row: int, values: Array) -> None:
+    floats, start = block.floats, _start_of(row, block)
     floats[start] = 0
     for column in range(len(values)):
         floats[start + unsigned(1 + column)] = values[column]
 
 
 @kernel
-def _copy_entries(entries: Array, floats: Array) -> None:
+def _copy_entries(entries: Array, block: WorkingBlock) -> None:
     for at in range(len(entries)):
         entry, ahead = entries[at], entries[min(at + LOOK_AHEAD, len(entries) - 1)]["index"]
-        prefetch(floats, _start_of(ahead, entry["values"]))
-        _reset_row(floats, entry["index"], entry["values"])
+        prefetch(block.floats, _start_of(ahead, block))
+        _reset_row(block, entry["index"], entry["values"])
 
 
 @kernel
@@ -93,9 +103,9 @@ def _take_changes(block: WorkingBlock, published: Array, changes: Array) -> None
     for at in range(len(changes)):
         index, change = touched[at], changes[at]
         after, ahead = change["values"], touched[min(at + LOOK_AHEAD, len(changes) - 1)]
-        prefetch(floats, _start_of(ahead, after))
+        prefetch(floats, _start_of(ahead, block))
         prefetch(published, ahead)
-        before, start = published[index], _start_of(index, after)
+        before, start = published[index], _start_of(index, block)
         change["index"], change["gain_before"], change["gain"] = (
             index,
             before["gain"],
@@ -104,4 +114,4 @@ def _take_changes(block: WorkingBlock, published: Array, changes: Array) -> None
         copy_values(before["values"], change["before"])
         for column in range(len(after)):
             after[column] = floats[start + unsigned(1 + column)]
-        _reset_row(floats, index, before["values"])
+        _reset_row(block, index, before["values"])

@@ -56,6 +56,8 @@ class Batch:
     starts: Mapping[Partition, int] = field(default_factory=dict)
     headers: Headers | None = None
     ready: Ready | None = None
+    times: Array | None = None  # in milliseconds; each event's own, where they are needed
+    logged: Array | None = None  # the prediction that a server made for each event, or NaN
 
     def __len__(self) -> int:
         return len(self.offsets)

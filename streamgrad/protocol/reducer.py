@@ -57,7 +57,8 @@ def first_commit(
             raise ConfigError(
                 f"model.start_from needs the old model's settings: {'; '.join(found)}"
             )
-        spec = replace(spec, as_stored=seed.spec.as_stored)  # or some weights would be lost
+        # Or some weights would be lost, and others be met by chance.
+        spec = replace(spec, as_stored=seed.spec.as_stored, fine_values=seed.spec.fine_values)
         scaling, family = carried_scaling(seed.spec, seed.scaling, spec), family_of(spec)
         entries, tuning = family.carry_over(seed.family, seed.parameters.entries(), seed.tuning)
     head = Head(
@@ -170,6 +171,9 @@ def _absorb(head: Head, partial: Partial, family: Family) -> tuple[Head, list[in
     if partial.scaling is not None:
         proposed = read_scaling(partial.scaling, spec)
         scaling = merge_scaling(read_scaling(scaling, spec), proposed).tobytes()
+    if partial.rescaling is not None:
+        anew = read_scaling(partial.rescaling, spec)
+        scaling = merge_scaling(anew, read_scaling(scaling, spec)).tobytes()
     absorbed = replace(
         head,
         # Other workers' warm-ups were learned with other scalings.

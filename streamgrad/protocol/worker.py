@@ -6,13 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamgrad.config import Learning
+from streamgrad.config import Config
+from streamgrad.config.delay import parse_delay
 from streamgrad.events import reasons
 from streamgrad.features.featurize import Featurizer
 from streamgrad.features.presence import SAMPLE_EVERY, no_presence, note_events
-from streamgrad.features.rows import Rows
+from streamgrad.features.rescaling import Rescaling
 from streamgrad.features.scaling import LateScaling, merge_scaling
 from streamgrad.jit import Array
+from streamgrad.learners.family import Lesson
+from streamgrad.learners.scoring import score, take_logged
 from streamgrad.model.costs import Scores
 from streamgrad.model.records import BlockPart, Partial, Partition, Reject
 from streamgrad.model.replica import Replica
@@ -53,8 +56,9 @@ class Worker:
     """The model must not change between the first `learn` and the next `cut` or `start`."""
 
     def __init__(
-        self, learning: Learning, model: ModelState, on_scores: OnScores | None = None
+        self, config: Config, model: ModelState, on_scores: OnScores | None = None
     ) -> None:
+        learning, self._delay = config.model, parse_delay(config.label.delay)
         self._on_scores = on_scores
         self.model = model
         self.featurizer = Featurizer(model.spec)
@@ -63,7 +67,11 @@ class Worker:
         self.events_learned = 0  # including work that was discarded
         self.last_batch: Batch | None = None  # that held events, for metrics to sample
         self._learning = learning
-        self._replica = Replica(learning, model)
+        self._replica = Replica(learning, self._delay, model)
+        self._trusted: tuple[ModelState, Featurizer] | None = None
+        self._clock = 0.0  # of the latest event, in the unit of the delay
+        rescales = learning.tunes_rates and model.spec.scaling and model.spec.features.numeric
+        self._rescaling = Rescaling(model.spec) if rescales else None
         self._late_scaling = LateScaling(model.spec)
         self._warm_up: WarmUp | None = None
         self._reject_bytes = 0
@@ -76,11 +84,26 @@ class Worker:
     def follow(self, model: ModelState, changed: Sequence[BlockPart] | None) -> None:
         """Take in a commit's changes."""
         self.model = model
-        self._replica.follow(model, changed)
+        if not self._delay.is_time:  # others' events pass too
+            absorbed = sum(map(model.head.total, ("learned", "rejected", "skipped")))
+            self._clock = max(self._clock, absorbed)
+        if changed is None:
+            self._replica.replace(model)
+        else:
+            self._replica.follow(changed, self._clock if self._workers > 1 else None)
+
+    @property
+    def trusted(self) -> ModelState | None:
+        """A version to score every event with too, for as long as the guard asks for that."""
+        return self._trusted and self._trusted[0]
+
+    @trusted.setter
+    def trusted(self, model: ModelState | None) -> None:
+        self._trusted = (model, Featurizer(model.spec)) if model else None
 
     def start(self, offsets: Mapping[Partition, int], workers: float) -> None:
         """Discard unsent work and go on at `offsets`, as one of about `workers` equals."""
-        self._replica.take_changes()
+        self._replica.discard()
         self._workers = workers
         self._reset(offsets)
 
@@ -99,8 +122,11 @@ class Worker:
         overflows = self._reject_bytes > _MAX_UNSENT_REJECT_BYTES or self._replica.touches_over(
             weights_a_partial(self._workers)
         )
-        is_urgent = overflows or (
-            self.work.events % self._check_every == 0 and self._late_scaling.is_ready
+        rescales = self._rescaling is not None and self._rescaling.proposal is not None
+        is_urgent = (
+            overflows
+            or rescales
+            or (self.work.events % self._check_every == 0 and self._late_scaling.is_ready)
         )
         return self.work.events > 0 and (self.work.events >= self._budget or is_urgent)
 
@@ -121,8 +147,10 @@ class Worker:
                 rows = self.featurizer.rows(batch.cells, self._scaling, start, stop, labelled=True)
             if self._late_scaling.is_watching(self._scaling):
                 self._late_scaling.observe(rows.numbers[rows.status == reasons.OK], self._scaling)
-            self._record(BatchRange(batch, start, start + len(rows.status)), rows, self._scaling)
-            start += len(rows.status)
+            if self._rescaling:
+                self._rescaling.observe(rows.numbers, self._scaling)
+            held = BatchRange(batch, start, start := start + len(rows.status))
+            self._record(held, Lesson(rows, self._clocks_of(held, self._clock)), self._scaling)
         return start
 
     def finish(self, batch: Batch) -> None:
@@ -137,7 +165,9 @@ class Worker:
         warm_up = self._learn_warm_up(self._warm_up) if self._warm_up else None
         scales_late = warm_up is None and self._late_scaling.is_ready
         scaling = self._late_scaling.scaled(self._scaling) if scales_late else warm_up
-        spans = self.work.spans()
+        spans, rescaling = self.work.spans(), None
+        if self._rescaling and self._rescaling.proposal is not None:
+            rescaling, self._rescaling.proposal = self._rescaling.proposal.tobytes(), None
         partial = Partial(
             model_id=self.model.head.model_id,
             epoch=self.model.head.epoch,
@@ -147,6 +177,7 @@ class Worker:
             costs=self.work.costs.as_record(list(spans)),
             share=1.0 if warm_up is not None else 1 / self._workers,
             scaling=None if scaling is None else scaling.tobytes(),
+            rescaling=rescaling,
             warm_up=warm_up is not None,
             tuning_before=self.model.head.tuning,
             tuning_after=self._replica.tuning.tobytes(),
@@ -172,41 +203,75 @@ class Worker:
     def _events_until_check(self) -> int:
         """A late scaling is looked for at fixed counts, so that batching cannot move it."""
         left = self._budget - self.work.events
+        left = min(left, self._rescaling.room) if self._rescaling else left
         if self._late_scaling.is_watching(self._scaling):
             return min(left, self._check_every - self.work.events % self._check_every)
         return left
 
     def _learn_warm_up(self, warm_up: WarmUp) -> Array | None:
         """Score each event by a model, and a scaling, that only earlier events have shaped."""
-        scored = 0
+        scored, began = 0, self._clock
         while True:
             scaling = merge_scaling(self._scaling, warm_up.scaling_before(scored))
-            earlier = [rows for _, rows in self._rows_of(warm_up.ranges(0, scored), scaling)]
+            earlier = [
+                lesson for _, lesson in self._lessons(warm_up.ranges(0, scored), scaling, began)
+            ]
             self._replica.relearn(earlier, scaling)
             if scored == warm_up.events:
                 break
             stop = warm_up.stage_end(scored)
-            for held, rows in self._rows_of(warm_up.ranges(scored, stop), scaling):
-                self._record(held, rows, scaling)
+            for held, lesson in self._lessons(
+                warm_up.ranges(scored, stop), scaling, began + scored
+            ):
+                self._record(held, lesson, scaling)
             scored = stop
         for batch in self._gaps:
             self.work.pass_gaps(batch)
         return scaling if warm_up.usable else None
 
-    def _rows_of(
-        self, ranges: Iterator[BatchRange], scaling: Array
-    ) -> Iterator[tuple[BatchRange, Rows]]:
+    def _lessons(
+        self, ranges: Iterator[BatchRange], scaling: Array, clock: float
+    ) -> Iterator[tuple[BatchRange, Lesson]]:
         for batch, start, stop in ranges:
             while start < stop:
                 rows = self.featurizer.rows(batch.cells, scaling, start, stop, labelled=True)
-                yield BatchRange(batch, start, start + len(rows.status)), rows
-                start += len(rows.status)
+                held = BatchRange(batch, start, start := start + len(rows.status))
+                yield held, Lesson(rows, self._clocks_of(held, clock))
+                clock += len(rows.status)
 
-    def _record(self, held: BatchRange, rows: Rows, scaling: Array) -> None:
-        """Learn a range's rows, and account for each of them."""
+    def _clocks_of(self, held: BatchRange, before: float) -> Array:
         batch, start, stop = held
-        scored = self._replica.learn(rows, scaling)
-        scores = Scores(batch.owners[start:stop], rows.status, rows.labels, rows.weights, *scored)
+        if self._delay.is_time and batch.times is not None:
+            return batch.times[start:stop].copy()
+        return np.arange(stop - start) + (before + 1)
+
+    def _trusted_costs(self, held: BatchRange) -> Array:
+        costs = np.full(held.stop - held.start, np.nan)
+        batch, start, stop = held
+        while self._trusted and start < stop:
+            model, featurizer = self._trusted  # its scaling may be another
+            rows = featurizer.rows(batch.cells, model.scaling, start, stop, labelled=True)
+            costs[start - held.start :][: len(rows.status)] = score(
+                model.predictor, model.link, rows
+            )[1]
+            start += len(rows.status)
+        return costs
+
+    def _record(self, held: BatchRange, lesson: Lesson, scaling: Array) -> None:
+        """Learn a range's rows, and account for each of them."""
+        (batch, start, stop), rows, self._clock = held, lesson.rows, float(lesson.clocks[-1])
+        scored, published_costs = self._replica.learn(lesson, scaling)
+        rival_costs = scored[3].copy()
+        if batch.logged is not None:
+            take_logged(
+                self.model.loss.link(scaling),
+                batch.logged[start:stop].copy(),
+                rows.labels,
+                scored[2:],
+            )
+        costs = published_costs, self._trusted_costs(held), rival_costs
+        columns = rows.status, rows.labels, rows.weights, *scored, *costs
+        scores = Scores(batch.owners[start:stop], *columns)
         self.work.add(scores, batch.offsets[start:stop])
         sampled = np.flatnonzero(batch.offsets[start:stop] % SAMPLE_EVERY == 0)
         learned = start + sampled[rows.status[sampled] == reasons.OK]

@@ -122,7 +122,7 @@ class WorkerLoop:
             if not has_schema and self.worker is None and not model.head.total("learned"):
                 self._absent = AbsentFields(model.spec.tree(), model.spec.optional_fields())
         if self.worker is None:
-            self.worker = Worker(self._config.model, model)
+            self.worker = Worker(self._config, model)
         else:
             self.worker.follow(model, changed)
 

@@ -21,13 +21,16 @@ def name_strongest(
     """Name the hashed weights that move the predictions for these events furthest."""
     best: dict[int, tuple[float, Cells, int, int]] = {}
     least, weights = 0.0, model.feature_weights
+    has_name = np.array([kind != "value" for kind, _ in featurizer.layout.group_names])
     for cells in samples:
         first = 0
         for rows in featurizer.all_rows(cells, model.scaling, labelled=False):
             indices = rows.indices[: rows.bounds[-1]]
             strengths = np.abs(weights[indices] * rows.values[: len(indices)])
             strong = np.flatnonzero(
-                (strengths > least) & (indices >= featurizer.layout.first_hashed)
+                (strengths > least)
+                & (indices >= featurizer.layout.first_hashed)
+                & has_name[rows.groups[: len(indices)]]
             )
             strong = strong[np.unique(indices[strong], return_index=True)[1]]
             for at in strong[np.argsort(-strengths[strong])[:count]].tolist():

@@ -134,7 +134,7 @@ class Scorer:
         return self.many([without_envelope(bytes(event), tree) for event in events], unwraps=False)
 
     def _compile_and_run(self, *arguments: Any) -> float:
-        kind = type(self._predictor), *(array.dtype for array in self._predictor)
+        kind = type(self._predictor), *(getattr(part, "dtype", None) for part in self._predictor)
         if kind not in self._entries:
             self._entries[kind] = entry_point(_score_events, *arguments)
         self._run = self._entries[kind]

@@ -32,7 +32,16 @@ if TYPE_CHECKING:
 @click.option("--passes", type=click.IntRange(1), default=1, help="Over the data, for sgd.")
 @click.option("--shuffle", is_flag=True, help="Learn the rows in a random order, for sgd.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Of the shuffle.")
-@click.option("--predictions", metavar="FILE", help="Write each row's before-update prediction.")
+@click.option(
+    "--predictions",
+    metavar="FILE",
+    help="Write each row's prediction by the model of --delay before, or else of the row before.",
+)
+@click.option(
+    "--delay",
+    metavar="N|TIME",
+    help="How old the model is when it answers: rows, or a time such as 10m.",
+)
 @names_option
 @picture_options
 @json_option
@@ -44,22 +53,35 @@ def train(
     shuffle: bool,
     seed: int,
     predictions: str | None,
+    delay: str | None,
     feature_names: bool,
     pictures: Pictures,
     as_json: bool,
 ) -> None:
     """Learn a model from DATA, with no broker."""
+    from msgspec.structs import replace
+
+    from streamgrad.config.delay import parse_delay
     from streamgrad.files.output import replacing
     from streamgrad.model.file import write_state
     from streamgrad.reports.charts import training_charts
     from streamgrad.training.online.passes import Passes
 
-    if solver.name != "sgd" and (predictions or shuffle or passes > 1):
-        raise click.UsageError("--predictions, --passes and --shuffle are for --solver sgd.")
+    if solver.name != "sgd" and (predictions or delay or shuffle or passes > 1):
+        raise click.UsageError(
+            "--predictions, --delay, --passes and --shuffle are for --solver sgd."
+        )
     if predictions and (shuffle or passes > 1):
         raise click.UsageError(
             "--predictions follows the rows' order: drop --shuffle and --passes."
         )
+    if delay is not None:
+        try:
+            label = replace(source.config.label, delay=delay)
+            source = source._replace(config=replace(source.config, label=label))
+            parse_delay(delay)
+        except ValueError as error:
+            raise click.UsageError(f"--delay: {error}.") from None
     refuse_to_overwrite(source.inputs, output, predictions, *pictures)
     solver.check(source.config.model)
     with replacing(output) as model_file:

@@ -7,7 +7,7 @@ from streamgrad.features.numbers import KNOTS
 from streamgrad.features.scaling import shared_numbers
 from streamgrad.features.spec import Spec
 from streamgrad.jit import Array
-from streamgrad.learners.linear.rates import TOTALS, by_group, first_tuning
+from streamgrad.learners.linear.tuning import TOTALS, by_group, first_tuning
 
 _DROPPED = -1
 

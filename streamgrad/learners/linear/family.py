@@ -5,19 +5,21 @@ from collections.abc import Mapping
 import numpy as np
 
 from streamgrad.config import Learning
+from streamgrad.config.delay import Delay
 from streamgrad.features.layout import table_size
 from streamgrad.features.spec import Spec
 from streamgrad.jit import Array
 from streamgrad.learners.blocks import Block, WorkingBlock
 from streamgrad.learners.family import AGE, ByBlock, Family, Learner
+from streamgrad.learners.linear.calibration import BIAS, DOUBT
 from streamgrad.learners.linear.carry_over import moved_entries, moved_tuning
-from streamgrad.learners.linear.rates import (
+from streamgrad.learners.linear.rates import merge_tuning, rates_by_kind
+from streamgrad.learners.linear.tuning import (
+    CALIBRATION,
     LOG_RATE,
     MEAN_WEIGHT,
     by_group,
     first_tuning,
-    merge_tuning,
-    rates_by_kind,
 )
 from streamgrad.learners.linear.weights import BLOCK, COLUMNS, MAX_SQUARES, Weights
 
@@ -27,20 +29,25 @@ _SETTLED_LOG_RATE = -1.0
 class LinearFamily(Family):
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
-        self.blocks = (Block(BLOCK, table_size(spec), COLUMNS),)
+        self.blocks = (Block(BLOCK, table_size(spec), COLUMNS, spare=4),)
 
     def learner(
-        self, learning: Learning, blocks: Mapping[str, WorkingBlock], tuning: Array
+        self, learning: Learning, delay: Delay, blocks: Mapping[str, WorkingBlock], tuning: Array
     ) -> Learner:
         from streamgrad.learners.linear.learner import LinearLearner  # servers can do without it
 
-        return LinearLearner(self.spec, learning, blocks[BLOCK], tuning)
+        return LinearLearner(self.spec, learning, delay, blocks[BLOCK], tuning)
 
     def predictor(self, values: ByBlock, tuning: Array, precise: Array | None) -> Weights:
-        return Weights(values[BLOCK][:, 0] if precise is None else precise)
+        fit = tuning[CALIBRATION].tolist()
+        return Weights(
+            values[BLOCK][:, 0] if precise is None else precise, 1 - fit[DOUBT], fit[BIAS]
+        )
 
     def feature_weights(self, predictor: Weights) -> Array:
-        return predictor.values
+        weights = np.multiply(predictor.values, predictor.trust, dtype=float)
+        weights[0] += predictor.bias
+        return weights
 
     def first_tuning(self) -> Array:
         return first_tuning(self.spec)

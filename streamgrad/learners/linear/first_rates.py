@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from streamgrad.jit import Array
-from streamgrad.learners.linear.rates import FLOOR
 
 FEWEST_TO_CHOOSE_RATES = 8
 _STEP = 1.5  # in log rate
@@ -20,7 +19,7 @@ def choose_first_rates(groups: Array, cost_from: Callable[[Array], float]) -> Ar
         began = best
         for step in (_STEP, -_STEP):
             while True:
-                moved = np.clip(best + step, FLOOR, groups["ceiling"])
+                moved = np.clip(best + step, groups["floor"], groups["ceiling"])
                 tried = np.where(groups["kind"] == kind, moved, best)
                 if (tried == best).all() or (cost := cost_from(tried)) >= least * (1 - _LEAST_GAIN):
                     break

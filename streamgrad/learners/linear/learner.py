@@ -5,44 +5,83 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from streamgrad.config import Learning
-from streamgrad.events.reasons import MAX_FEATURES
-from streamgrad.features.rows import Rows
+from streamgrad.config.delay import Delay
+from streamgrad.events.reasons import MAX_FEATURES, OK
 from streamgrad.features.spec import Spec
 from streamgrad.jit import Array
 from streamgrad.jit.simd import VECTOR_FLOATS
 from streamgrad.learners.blocks import WorkingBlock
-from streamgrad.learners.family import Learner
+from streamgrad.learners.family import AGE, ByBlock, Learner, Lesson
 from streamgrad.learners.linear.first_rates import FEWEST_TO_CHOOSE_RATES, choose_first_rates
+from streamgrad.learners.linear.history import History
 from streamgrad.learners.linear.method import Method
-from streamgrad.learners.linear.rates import LOG_RATE, TOTALS, by_group, group_table
-from streamgrad.learners.linear.sgd import DEFERRED, Workspace, finish_batch, learn_rows
+from streamgrad.learners.linear.rates import group_table
+from streamgrad.learners.linear.sgd import (
+    DEFERRED,
+    Workspace,
+    finish_batch,
+    learn_rows,
+    take_in_rows,
+)
+from streamgrad.learners.linear.tuning import CALIBRATION, LOG_RATE, TOTALS, by_group
+from streamgrad.learners.linear.weights import (
+    BLOCK,
+    LAST_USE,
+    OLD_TRACE,
+    OLD_WEIGHT,
+    SLOT_FLOATS,
+    TRACE,
+    WEIGHT,
+)
+from streamgrad.learners.losses import LOSSES
 from streamgrad.learners.losses.link import Link
 
 _MAX_COST = 25.0  # of a trial of rates, in squared spreads: one wild label must not decide it
 
 
 class LinearLearner(Learner):
-    def __init__(self, spec: Spec, learning: Learning, block: WorkingBlock, tuning: Array) -> None:
-        self._method = Method.of(learning)
+    def __init__(
+        self, spec: Spec, learning: Learning, delay: Delay, block: WorkingBlock, tuning: Array
+    ) -> None:
+        self._method, self._delay, self._loss = Method.of(learning), delay, LOSSES[spec.loss]
+        self._slots = block.floats.reshape(-1, int(SLOT_FLOATS))
         groups = group_table(spec, learning)
         self._work = Workspace(
             block,
+            History.empty(),
             np.zeros(2, np.int64),
+            np.zeros(1),
+            len(self._slots) - (1 << spec.bits),
             tuning[:TOTALS],
+            tuning[CALIBRATION],
             by_group(tuning),
             groups,
             np.zeros(4 * len(groups), np.float32),
             np.zeros(len(groups), np.float32),
             np.empty(0, np.uint32),
             np.empty(0, np.float32),
-            *(np.zeros((MAX_FEATURES + VECTOR_FLOATS) * n, np.float32) for n in (4, 4, 2, 1)),
+            *(np.zeros((MAX_FEATURES + VECTOR_FLOATS) * n, np.float32) for n in (4, 4, 2, 1, 1)),
         )
 
-    def learn(self, rows: Rows, link: Link) -> Array:
-        self._make_room(int(rows.bounds[-1]))
-        scored = np.empty((2, len(rows.status)))
-        learn_rows(self._work, self._method, link, rows, scored)
+    def learn(self, lesson: Lesson, link: Link) -> Array:
+        rows, clocks = lesson
+        self._make_room(int(rows.bounds[-1] - rows.bounds[0]), len(clocks))
+        scored = np.empty((4, len(clocks)))
+        learn_rows(self._work, self._method, self._delay, link, rows, clocks, scored)
         return scored
+
+    def take_in(self, changed: ByBlock, clock: float) -> None:
+        if BLOCK in changed:
+            self._make_room(len(changed[BLOCK]), 1)
+            take_in_rows(self._work, changed[BLOCK], clock, self._method.tunes)
+
+    def forget_past(self, reset: ByBlock) -> None:
+        work, indices = self._work, reset[BLOCK]
+        work.history.pass_all(work.block.floats)
+        self._slots[indices, OLD_WEIGHT] = self._slots[indices, WEIGHT]
+        self._slots[indices, OLD_TRACE] = self._slots[indices, TRACE]
+        self._slots[indices, LAST_USE] = work.turnover[0]
+        work.history.then["age"], work.history.then["fit"] = work.totals[AGE], work.fit[:2]
 
     @property
     def is_mid_step(self) -> bool:
@@ -50,29 +89,45 @@ class LinearLearner(Learner):
 
     def finish_step(self) -> None:
         if self.is_mid_step:
+            self._make_room(0, 0)
             finish_batch(self._work)
 
-    def warm_up(self, sample: Sequence[Rows], link: Link, start_over: Callable[[], object]) -> None:
-        """From the first rates that give the sample the least cost."""
+    def warm_up(self, sample: Sequence[Lesson], link: Link, start_over: Callable[[], None]) -> None:
+        """From the base rate, and from the first rates that give the sample the least cost."""
+        usable = [
+            (rows.labels[rows.status == OK], rows.weights[rows.status == OK]) for rows, _ in sample
+        ]
+        labels, weights = np.hstack([np.empty((2, 0)), *usable])
+        sum_of_labels = float(labels @ weights / weights.mean()) if weights.any() else 0.0
+        is_new = self._method.tunes and weights.any()
 
         def cost_from(log_rates: Array) -> float:
             start_over()
-            self._work.state[LOG_RATE] += log_rates
+            work = self._work
+            work.state[LOG_RATE] += log_rates
+            if is_new and not work.totals[AGE]:
+                self._slots[0, WEIGHT] = self._loss.first_total(sum_of_labels, len(labels))
             total = 0.0
-            for rows in sample:
-                costs = self.learn(rows._replace(status=rows.status.copy()), link)[1]
+            for rows, clocks in sample:
+                costs = self.learn(Lesson(rows._replace(status=rows.status.copy()), clocks), link)[
+                    1
+                ]
                 total += np.nansum(np.minimum(costs, _MAX_COST * link.spread**2) * rows.weights)
             return total
 
-        groups, events = self._work.groups, sum(len(rows.status) for rows in sample)
-        chooses = self._method.tunes and events >= FEWEST_TO_CHOOSE_RATES
+        groups, chooses = (
+            self._work.groups,
+            self._method.tunes and len(labels) >= FEWEST_TO_CHOOSE_RATES,
+        )
         cost_from(choose_first_rates(groups, cost_from) if chooses else np.zeros(len(groups)))
 
-    def _make_room(self, features: int) -> None:
-        work = self._work
-        room = int(work.counts[DEFERRED]) + features
-        if room > len(work.deferred_steps):
-            self._work = work._replace(
-                deferred_indices=np.resize(work.deferred_indices, 2 * room),
-                deferred_steps=np.resize(work.deferred_steps, 2 * room),
+    def _make_room(self, features: int, steps: int) -> None:
+        work, is_plain = self._work, self._method.is_plain
+        deferred = 0 if is_plain else int(work.counts[DEFERRED]) + features
+        if deferred > len(work.deferred_steps):
+            work = work._replace(
+                deferred_indices=np.resize(work.deferred_indices, 2 * deferred),
+                deferred_steps=np.resize(work.deferred_steps, 2 * deferred),
             )
+        history = work.history.with_room(work.block.floats, features + deferred, steps)
+        self._work = work if history is work.history else work._replace(history=history)

@@ -1,9 +1,7 @@
 """Learning rates that tune themselves, one for each group of weights.
 
-Each weight keeps a trace: how it would differ had its rate been higher. Where traces and new
-gradients agree, a higher rate would have cost less, so the group's rate rises.
-
-The *tuning* is this state as one float64 vector: a few totals, then three values a group.
+Each weight keeps a trace: how it would differ had its rate been higher of late. Where the traces of
+a delay ago agree with new gradients, a higher rate would have served better, so the rate rises.
 """
 
 import math
@@ -14,25 +12,29 @@ import numpy as np
 
 from streamgrad.config import Learning
 from streamgrad.features.layout import Layout
+from streamgrad.features.rows import Rows
 from streamgrad.features.spec import Spec
 from streamgrad.jit import Array, inlined, subroutine
 from streamgrad.learners.blocks import blend, merge_parts
 from streamgrad.learners.family import AGE
 from streamgrad.learners.linear.method import Method
+from streamgrad.learners.linear.tuning import AGREEMENT, LEVEL, LOG_RATE, POWER, PRESENCE, by_group
+from streamgrad.learners.linear.weights import SLOT_FLOATS, WEIGHT
 
-REACH, MEAN_WEIGHT = 1, 2  # after the age: the usual largest error, and the usual weight
-TOTALS = 3
-LOG_RATE, POWER, AGREEMENT = range(3)  # of a group; POWER is the mean square of AGREEMENT
 RETUNE_EVERY = 32
 
 _BASE_RATES = {"logistic": 0.1, "squared": 0.07}
 _META_STEP = 0.025
 # Without this pull, an old model's rates sit at the floor and follow a shift slowly.
 _RESTING_LOG_RATE, _PULL_TO_REST = -1.0, 0.0015
-FLOOR, _HIGHEST = -3.0, 5.0
+FLOOR, _HIGHEST = -1.5, 5.0
+_LIMITED_UP_TO = 2.0  # a higher log rate shows a shift, and lifts the limit too
+_LEVEL_DRAIN = 0.5
 _MEMORY_EVENTS = 1000  # about how long a worker takes to settle a rate
 
-GROUP = np.dtype([(name, "f8") for name in ("base", "ceiling", "emphasis", "limit", "kind")])
+GROUP = np.dtype(
+    [(name, "f8") for name in ("base", "floor", "ceiling", "emphasis", "limit", "kind")]
+)
 
 
 _NO_LIMIT = 1e30
@@ -44,6 +46,7 @@ class Kind(NamedTuple):
     # A weight's rate stays under this many times the best one for data that does not drift,
     # so that rare values can learn fast without common ones swinging as fast.
     limit: float = _NO_LIMIT
+    floor: float = FLOOR
 
 
 _CATEGORY = Kind(3.5, limit=5.0)
@@ -51,8 +54,9 @@ _KINDS = {
     "linear": Kind(_HIGHEST),
     "numeric": Kind(_HIGHEST),
     "knots": Kind(_HIGHEST, size=0.7),
+    "value": _CATEGORY._replace(floor=-4.0),  # most numbers need no such detail
     "overlap": Kind(_HIGHEST, size=3.0),
-    "text": Kind(2.0, size=2.0),
+    "text": Kind(2.0, size=2.0, limit=1.5),
     # A date's weight would otherwise soak up what the weights that outlast it should learn.
     "date": Kind(-1.0),
     "date and hour": Kind(-1.0),
@@ -65,21 +69,11 @@ def group_table(spec: Spec, learning: Learning) -> Array:
     kinds = [_INTERCEPTS[spec.loss], *(_KINDS.get(name, _CATEGORY) for name in names[1:])]
     numbers = {name: number for number, name in enumerate(["intercept", *_KINDS])}
     table = np.zeros(len(names), GROUP)
-    table["ceiling"], sizes, limits = np.array(kinds).T
+    table["ceiling"], sizes, limits, table["floor"] = np.array(kinds).T
     table["base"], table["emphasis"] = learning.rate or _BASE_RATES[spec.loss], sizes**2
     table["limit"] = _NO_LIMIT if learning.rate else limits
     table["kind"] = [numbers.get(name, -1) for name in names]
     return table
-
-
-def first_tuning(spec: Spec) -> Array:
-    tuning = np.zeros(TOTALS + 3 * len(Layout(spec).group_names))
-    tuning[REACH], tuning[MEAN_WEIGHT] = 3.0, 1.0
-    return tuning
-
-
-def by_group(tuning: Array) -> Array:
-    return tuning[TOTALS:].reshape(3, -1)
 
 
 @subroutine
@@ -96,7 +90,9 @@ def retune(groups: Array, state: Array, age: float) -> None:
         move = step * state[AGREEMENT, group] / math.sqrt(state[POWER, group] + pooled)
         log_rate = state[LOG_RATE, group]
         log_rate += _PULL_TO_REST * (_RESTING_LOG_RATE - log_rate) + move
-        state[LOG_RATE, group] = min(max(log_rate, FLOOR), groups[group]["ceiling"])
+        state[LOG_RATE, group] = min(
+            max(log_rate, groups[group]["floor"]), groups[group]["ceiling"]
+        )
         state[AGREEMENT, group] = 0
 
 
@@ -104,6 +100,34 @@ def retune(groups: Array, state: Array, age: float) -> None:
 def rate_of(groups: Array, state: Array, group: int) -> float:
     base = groups[group]["base"] * groups[group]["emphasis"]
     return base * math.exp(state[LOG_RATE, group])  # type: ignore[no-any-return]
+
+
+@inlined
+def limit_of(groups: Array, state: Array, group: int) -> float:
+    lift = math.exp(max(state[LOG_RATE, group] - _LIMITED_UP_TO, 0.0))
+    return groups[group]["limit"] * groups[group]["emphasis"] * lift  # type: ignore[no-any-return]
+
+
+@subroutine
+def note_levels(state: Array, slots: Array, rows: Rows, row: int, samples: float) -> None:
+    """Take a row as one more sample of each group's level and presence."""
+    of_level, of_presence = 1 / min(samples, 30), 1 / min(samples, 200)
+    for group in range(state.shape[1]):
+        state[LEVEL, group] *= 1 - of_level
+        state[PRESENCE, group] *= 1 - of_presence
+    for at in range(rows.bounds[row], rows.bounds[row + 1]):
+        group, value = rows.groups[at], rows.values[at]
+        state[LEVEL, group] += of_level * value * slots[rows.indices[at] * SLOT_FLOATS + WEIGHT]
+        state[PRESENCE, group] += of_presence * value
+
+
+@inlined
+def drain_of(state: Array, group: int) -> float:
+    """A field that every event has can hold the base rate as well as the intercept can, but a new
+    value of it would then lack that. So its weights are drawn towards a mean of zero.
+    """
+    is_always_there = group > 0 and abs(state[PRESENCE, group] - 1) < 0.01
+    return _LEVEL_DRAIN * state[LEVEL, group] if is_always_there else 0.0
 
 
 def merge_tuning(now: Array, start: Array, end: Array) -> Array:
@@ -116,7 +140,7 @@ def merge_tuning(now: Array, start: Array, end: Array) -> Array:
     # Uncompiled, since one call does not repay loading a kernel.
     parts = merge_parts.py_func(ours / _MEMORY_EVENTS, theirs / _MEMORY_EVENTS)  # type: ignore[attr-defined]
     blended = blend.py_func(*rates, parts)  # type: ignore[attr-defined]
-    by_group(merged)[LOG_RATE] = np.clip(blended, FLOOR, _HIGHEST)
+    by_group(merged)[LOG_RATE] = np.clip(blended, -_HIGHEST, _HIGHEST)
     by_group(merged)[AGREEMENT] = by_group(end)[AGREEMENT]
     return merged
 

@@ -42,6 +42,10 @@ class Loss(ABC):
     def bias_scales(self, prediction: float, mean: float, variance: float) -> tuple[float, float]:
         """What to measure a mean prediction's bias against, and one label's deviation."""
 
+    def first_total(self, sum_of_labels: float, events: float) -> float:
+        """Where a new model's intercept starts, given its first labels."""
+        return 0.0  # they have set the centre
+
     def reported_cost(self, batch_cost: float, link: Link) -> float:
         """From the mean of what `exact_derivatives` gives."""
         return batch_cost

@@ -34,12 +34,17 @@ def cost_of(link: Link, prediction: float, label: float) -> float:
 
 
 @inlined
+def curvature_at(link: Link, prediction: float) -> float:
+    return prediction * (1 - prediction) if link.loss == LOGISTIC else 1.0
+
+
+@inlined
 def online_derivatives(link: Link, prediction: float, label: float) -> tuple[float, float]:
     """The slope in the total, and a curvature that is safe to damp one step by."""
     slope = (prediction - label) / link.spread
     if link.loss == LOGISTIC:
         # The middle term keeps a confident miss from moving the logit by more than 5.
-        return slope, max(prediction * (1 - prediction), 0.2 * abs(slope), 0.001)
+        return slope, max(curvature_at(link, prediction), 0.2 * abs(slope), 0.001)
     return slope, 1.0
 
 

@@ -28,6 +28,9 @@ class Logistic(Loss):
             "calibration": share_of(np.average(predictions, weights=weights), mean),
         }
 
+    def first_total(self, sum_of_labels: float, events: float) -> float:
+        return math.log((sum_of_labels + 1) / (events - sum_of_labels + 1))
+
     def bias_scales(self, prediction: float, mean: float, variance: float) -> tuple[float, float]:
         rarer = max(min(mean, 1 - mean), min(prediction, 1 - prediction), 0.0)
         return rarer, math.sqrt(rarer * (1 - rarer))

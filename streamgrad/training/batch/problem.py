@@ -138,6 +138,7 @@ class Problem:
 def open_problem(spec: Spec, slices: Iterator[EventSlice], solver: Solver) -> Iterator[Problem]:
     with ExitStack() as stack:
         client = stack.enter_context(connect(solver.scheduler)) if solver.scheduler else None
+        spec = replace(spec, fine_values=False)
         maker, count = ChunkMaker(spec, slices, solver.intercept), solver.workers or cores()
         products = partial(exact.sum_products, len(spec.numbers))
         if solver.name == "exact" and not client:

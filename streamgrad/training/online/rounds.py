@@ -6,8 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from streamgrad.config import Config
-from streamgrad.errors import DataError
+from streamgrad.config.delay import parse_delay
+from streamgrad.errors import ConfigError, DataError
 from streamgrad.events.stream import EventSlice, place_of
+from streamgrad.events.values.columns import numbers_in, with_gaps_filled
 from streamgrad.features.featurize import Featurizer
 from streamgrad.features.rejects import RejectReport
 from streamgrad.features.scaling import read_scaling
@@ -40,11 +42,12 @@ class Rounds:
     ) -> None:
         founding = first_commit(Spec.of(config), _MODEL_ID, _TOPIC_IDS, {_ROWS: 0}, seed=seed)
         self.model = ModelState.founded_by(founding)
-        self.worker = Worker(config.model, self.model, on_scores)
+        self.worker = Worker(config, self.model, on_scores)
         self.worker.start({_ROWS: 0}, workers)
         self.events = 0
         self._reducer = Reducer(config.model)
         self._workers = workers
+        self._is_timed, self._latest_ms = parse_delay(config.label.delay).is_time, 0.0
         self._on_rejects = on_rejects
         self._round: list[Partial] = []
         self.rejects = RejectReport()
@@ -71,7 +74,12 @@ class Rounds:
         self._places.append((self.events, events.origin, events.rows))
         offsets = np.arange(self.events, self.events + count)
         batch = Batch(
-            events.cells, np.zeros(count, np.int32), offsets, events.payloads, ready=ready
+            events.cells,
+            np.zeros(count, np.int32),
+            offsets,
+            events.payloads,
+            ready=ready,
+            times=self._times_of(events),
         )
         self.events += count
         start = 0
@@ -87,6 +95,23 @@ class Rounds:
         if self.events and not self.model.head.total("learned"):
             raise self.rejects.none_usable(self.events)
         return self.model
+
+    def _times_of(self, events: EventSlice) -> Array | None:
+        if not self._is_timed or events.times is not None:
+            return events.times
+        if (field := self.model.spec.label.time) is None:
+            raise ConfigError(
+                'a delay in time needs the field of the events\' times: label.time = "FIELD"'
+            )
+        readings, number = (
+            self.worker.featurizer.layout.tables.readings,
+            self.model.spec.fields.index(field),
+        )
+        times = with_gaps_filled(
+            numbers_in(readings, events.cells, number, as_times=True), self._latest_ms
+        )
+        self._latest_ms = times[-1] if len(times) else self._latest_ms
+        return times
 
     def _cut(self) -> None:
         cut = self.worker.cut(_TOPIC_IDS)

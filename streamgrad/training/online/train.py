@@ -29,8 +29,9 @@ def train(
     passes: Passes | None = None,
     on_predictions: Callable[[Array], None] | None = None,
 ) -> ModelState:
-    """`on_predictions` gets each row's before-update prediction in order, NaN if it has none."""
-    on_scores = (lambda scores: on_predictions(scores.predictions)) if on_predictions else None
+    """`on_predictions` gets the rows' predictions, each by the model of `label.delay` before."""
+    column = "predictions" if config.label.delay is None else "served_predictions"
+    on_scores = (lambda scores: on_predictions(getattr(scores, column))) if on_predictions else None
     seed = load_state(config.model.start_from) if config.model.start_from else None
     rounds: Rounds = Rounds(config, workers, seed, on_scores, lambda _: rounds.rejects.log_new())
     spec = rounds.model.spec

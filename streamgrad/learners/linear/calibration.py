@@ -1,0 +1,43 @@
+"""How far the weights are to be trusted by the time that they answer.
+
+Weights follow the latest events, and part of what they have learned is out of date a delay later.
+So a prediction's total is `trust * total + bias`, with both fitted to how the totals of a delay ago
+have fared. Where nothing drifts, they stay near 1 and 0.
+"""
+
+from streamgrad.jit import Array, inlined, subroutine
+
+DOUBT, BIAS = range(2)  # the doubt is 1 - trust, so that zeros change nothing
+# Sums over events of the curvature h, the old total z, and the total that would have been best.
+_H_ZZ, _H_Z, _H, _H_Z_BEST, _H_BEST = range(2, 7)
+
+_PRIOR_CURVATURE = 100.0
+_MEMORY_EVENTS = 200_000
+
+
+@inlined
+def calibrated(fit: Array, total: float) -> float:
+    return (1 - fit[DOUBT]) * total + fit[BIAS]  # type: ignore[no-any-return]
+
+
+@inlined
+def observe(
+    fit: Array, old_total: float, served_total: float, slope: float, curvature: float
+) -> None:
+    """The cost's slope and curvature are those at the total that was served."""
+    pull = curvature * served_total - slope
+    fit[_H_ZZ] += curvature * old_total * old_total
+    fit[_H_Z] += curvature * old_total
+    fit[_H] += curvature
+    fit[_H_Z_BEST] += pull * old_total
+    fit[_H_BEST] += pull
+
+
+@subroutine
+def refit(fit: Array, new_events: float, age: float) -> None:
+    for at in range(_H_ZZ, len(fit)):
+        fit[at] *= 1 - new_events / min(max(age, 2000), _MEMORY_EVENTS)
+    squares, count = fit[_H_ZZ] + _PRIOR_CURVATURE, fit[_H] + _PRIOR_CURVATURE
+    product, determinant = fit[_H_Z_BEST] + _PRIOR_CURVATURE, squares * count - fit[_H_Z] ** 2
+    trust = min(max((product * count - fit[_H_BEST] * fit[_H_Z]) / determinant, 0.05), 2.0)
+    fit[DOUBT], fit[BIAS] = 1 - trust, (fit[_H_BEST] - trust * fit[_H_Z]) / count

@@ -1,0 +1,25 @@
+"""The linear family's tuning: a few totals, then some values for each group of weights."""
+
+import numpy as np
+
+from streamgrad.features.layout import Layout
+from streamgrad.features.spec import Spec
+from streamgrad.jit import Array
+
+ERROR_LIMIT, MEAN_WEIGHT, LARGEST_ERROR = 1, 2, 3  # after the age
+CALIBRATION = slice(4, 11)
+TOTALS = 11
+
+# Of a group. POWER is the mean square of AGREEMENT. LEVEL is its mean part of a row's total, and
+# PRESENCE the mean sum of its features' values.
+LOG_RATE, POWER, AGREEMENT, LEVEL, PRESENCE = range(5)
+
+
+def first_tuning(spec: Spec) -> Array:
+    tuning = np.zeros(TOTALS + 5 * len(Layout(spec).group_names))
+    tuning[ERROR_LIMIT], tuning[MEAN_WEIGHT] = 3.0, 1.0
+    return tuning
+
+
+def by_group(tuning: Array) -> Array:
+    return tuning[TOTALS:].reshape(5, -1)
