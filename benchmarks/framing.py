@@ -13,7 +13,7 @@ from streamgrad.codecs.wire import ID_HEADER, id_frame
 from streamgrad.config import parse_config
 from streamgrad.events.paths import FieldTree
 from streamgrad.features.spec import Spec
-from streamgrad.kafka.source import MAX_BATCH_EVENTS
+from streamgrad.kafka.fetcher import MAX_BATCH_EVENTS
 from streamgrad.training.online.rounds import Rounds
 from testbed.learning import as_slice, source_decoder
 

@@ -10,7 +10,7 @@ from streamgrad.kafka.logs import KafkaLog
 from streamgrad.model.records import Partition
 from streamgrad.model.state import ModelState
 from streamgrad.protocol.follower import ModelFollower
-from streamgrad.protocol.guard import explain_hold
+from streamgrad.protocol.guard import explain_guard
 from streamgrad.reports.status import lags
 from streamgrad.serving.served_model import ServedModel
 
@@ -46,7 +46,7 @@ class PipelineReader:
         if served.state is None or served.latest_head is None:
             raise self._no_model()
         if served.latest_head.held_reason:
-            log.warning("%s", explain_hold(served.latest_head))
+            log.warning("%s", explain_guard(served.latest_head))
         return served.state
 
     def lags(self, model: ModelState | None) -> dict[Partition, int]:

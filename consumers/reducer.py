@@ -12,7 +12,7 @@ from streamgrad.kafka.cluster import Cluster
 from streamgrad.kafka.leadership import Leadership
 from streamgrad.kafka.logs import KafkaLog
 from streamgrad.model.file import load_state
-from streamgrad.protocol.guard import explain_hold
+from streamgrad.protocol.guard import explain_guard
 from streamgrad.protocol.ports import Topics
 from streamgrad.protocol.reducer_loop import ReducerLoop, ReducerPorts
 
@@ -57,19 +57,22 @@ def reducer_loop(
 
 
 def reducer_step(loop: ReducerLoop) -> Callable[[], None]:
-    """A step of the loop that logs when the guard begins and ends a hold, and what has vanished."""
-    logged, vanished = None, VanishedLog("events")
+    """A step of the loop that logs what the guard does, and what has vanished."""
+    logged: tuple[str | None, bool] = None, False
+    vanished, is_split = VanishedLog("events"), False
 
     def step() -> None:
-        nonlocal logged
+        nonlocal logged, is_split
         loop.step(time.time())
         if model := loop.follower.state:
             vanished.note(model.vanished_fields)
-        if model and model.head.held_reason != logged:
-            if logged := model.head.held_reason:
-                log.warning("%s", explain_hold(model.head))
-            else:
-                log.warning("The model is healthy again; servers follow it")
+        if model and (state := (model.head.held_reason, model.head.guard.is_on_trial)) != logged:
+            log.warning(
+                "%s", explain_guard(model.head) or "The model is healthy again; servers follow it"
+            )
+            logged = state
+        if model and model.head.is_split_by_label != is_split and (is_split := not is_split):
+            log.warning("The partitions differ much in their labels, so one worker reads them all")
 
     return step
 

@@ -14,6 +14,7 @@ from streamgrad.kafka.writer import ANY_PARTITION, Writer
 
 DEFAULT_PARTITIONS = 8
 PACING_STEP_S = 0.01
+_EVENTS_A_ROUND = 256  # so that their timestamps keep the events' order
 _THROUGHPUT = {"linger.ms": 5, "delivery.report.only.error": True}
 
 
@@ -92,7 +93,8 @@ class Publisher:
             if columns:
                 self._writer.send(part, **columns)
             else:
-                self._deal(part)
+                for first in range(0, len(part), _EVENTS_A_ROUND):
+                    self._deal(part[first : first + _EVENTS_A_ROUND])
             self.published += len(part)
 
     def _deal(self, payloads: Payloads) -> None:

@@ -1,5 +1,6 @@
 """Publishes a recording, or a kcat dump."""
 
+import sys
 import time
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
@@ -27,6 +28,7 @@ from streamgrad.producers.publisher import PACING_STEP_S, Publisher
 
 # Retention goes by the messages' own timestamps, so it would soon delete an old recording.
 _KEEP_FOR_EVER = {"retention.ms": "-1"}
+_MESSAGES_A_TURN = 64
 
 
 class Replay(NamedTuple):
@@ -48,11 +50,14 @@ def replay(config: Config, path: str, how: Replay, on_progress: OnProgress | Non
                 "change it, or convert them with `streamgrad produce`"
             )
         targets = _targets(config, dump, how)
-        published = 0
+        # Messages are sent by topic and partition. Only their timestamps can undo that.
+        is_undone = how.keeps_timestamps and len({t.publisher for t in targets}) == len(targets)
+        published, step = 0, sys.maxsize if is_undone else _MESSAGES_A_TURN
         try:
             for messages in _paced(dump.messages, how.speed) if how.speed else dump.messages:
-                for part in _by_topic(messages, len(targets)):
-                    targets[part.topics[0]].publish(part)
+                for start in range(0, messages.size, step):
+                    for part in _by_topic(messages.take(slice(start, start + step)), len(targets)):
+                        targets[part.topics[0]].publish(part)
                 published += messages.size
                 if on_progress:
                     on_progress(messages.size, published / dump.events if dump.events else None)

@@ -55,6 +55,7 @@ class Learned:
         self.model = Model(self.state)
         self.weights = self.state.feature_weights
         self.predictions = np.concatenate([part.predictions for part in scores])
+        self.served_predictions = np.concatenate([part.served_predictions for part in scores])
         self.costs = np.concatenate([part.costs for part in scores])
 
 

@@ -6,9 +6,11 @@ from functools import partial
 from typing import Any
 
 import msgspec
+from msgspec.structs import astuple
 from xxhash import xxh3_64_intdigest
 
 from streamgrad.config import Config, Join, LabelValue
+from streamgrad.config.join import LOGGED_FIELD, POSITION_FIELD
 from streamgrad.errors import ConfigError
 from streamgrad.events.values.categories import category_of
 from streamgrad.events.values.readings import usual_readings
@@ -16,10 +18,13 @@ from streamgrad.events.values.readings import usual_readings
 MAX_DECISION_BYTES = 990_000  # so that an example, with its label, fits in a message
 _NOT_JSON = (ValueError, RecursionError, msgspec.DecodeError)
 _CLOSING_BRACE = ord("}")
+_LOGGED_KEY = b',"%b":' % LOGGED_FIELD.encode()
+_encode = msgspec.json.Encoder().encode
 
 
 class _Decision(msgspec.Struct, gc=False):
     events: list[msgspec.Raw] | None = None
+    predictions: Any = None
 
 
 _decode_decision = msgspec.json.Decoder(_Decision).decode
@@ -54,6 +59,8 @@ class Labeller:
         self._item = join.item
         self._kept_below = join.negatives_kept * 2**64 if join.negatives_kept < 1 else None
         self._counts = counts
+        # Each result of a page is scored as if it came first, which only the first did.
+        self._most_logged = 1 if POSITION_FIELD in config.features.fields else None
 
         def ending(named: LabelValue | tuple[LabelValue, ...], usual: int, weight: float) -> bytes:
             value = (named or (usual,))[0] if isinstance(named, tuple) else named
@@ -68,11 +75,12 @@ class Labeller:
     ) -> list[bytes] | None:
         """None if the decision cannot be read."""
         try:
-            listed = _decode_decision(decision).events
+            listed, predictions = astuple(_decode_decision(decision))
         except _NOT_JSON:
             return None
         events = [decision.rstrip()] if listed is None else list(map(bytes, listed))
         chosen = self._chosen(events, outcomes) if outcomes else ()
+        logged = predictions[: self._most_logged] if listed and type(predictions) is list else ()
         examples, kept_below = [], self._kept_below
         for number, event in enumerate(events):
             if event[-1] != _CLOSING_BRACE:
@@ -84,6 +92,8 @@ class Labeller:
                 ending = self._negative
             else:
                 continue
+            if number < len(logged) and type(logged[number]) is float:
+                ending = _LOGGED_KEY + _encode(logged[number]) + ending
             opened = event[:-1].rstrip()
             examples.append(opened + (ending[1:] if opened[-1:] == b"{" else ending))
         if chosen:

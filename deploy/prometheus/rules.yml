@@ -36,6 +36,17 @@ groups:
           summary: "{{ $labels.pipeline }}: servers stay on an earlier version ({{ $labels.reason }})"
           runbook: docs/guides/runbook.md#streamgradmodelheld
 
+      - alert: StreamgradCostJumped
+        expr: |
+          max by (pipeline) (
+            streamgrad_cost_jumped
+            and on (pipeline, instance) instance:streamgrad_model_version:newest
+          ) == 1
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.pipeline }}: the served cost has jumped"
+          runbook: docs/guides/runbook.md#streamgradcostjumped
+
       - alert: StreamgradNoBetterThanBaseline
         expr: |
           max by (pipeline) (

@@ -47,6 +47,23 @@ tests:
               runbook: docs/guides/runbook.md#streamgradmodelheld
       - {eval_time: 7m, alertname: StreamgradModelHeld, exp_alerts: []}
 
+  - name: a jump in the cost fires at once
+    interval: 1m
+    input_series:
+      - series: streamgrad_model_version{pipeline="bad", instance="a"}
+        values: 10+10x30
+      - series: streamgrad_cost_jumped{pipeline="bad", instance="a"}
+        values: 0 1 1 0x5
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: StreamgradCostJumped
+        exp_alerts:
+          - exp_labels: {pipeline: bad, severity: ticket}
+            exp_annotations:
+              summary: "bad: the served cost has jumped"
+              runbook: docs/guides/runbook.md#streamgradcostjumped
+      - {eval_time: 5m, alertname: StreamgradCostJumped, exp_alerts: []}
+
   - name: a young model gets time, and a diverging one has its own alert
     interval: 1m
     input_series:

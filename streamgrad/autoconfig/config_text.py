@@ -25,7 +25,7 @@ _TABLE_COMMENTS = {
     "missing": "what stands for no value, besides an empty one",
     "time_format": "the order of day and month, or the unit of a number",
 }
-_LABEL_KEYS = ("field", "positive", "negative", "positive_if", "filter", "id")
+_LABEL_KEYS = ("field", "positive", "negative", "positive_if", "filter", "id", "time")
 
 
 def config_text(

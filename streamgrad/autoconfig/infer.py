@@ -3,9 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from streamgrad.autoconfig.field_spellings import infer_spellings
@@ -15,9 +17,13 @@ from streamgrad.autoconfig.selecting import Selector, fields_with_codes
 from streamgrad.autoconfig.survey import Leaf, as_number, is_missing, leaves, survey
 from streamgrad.config import MAX_FIELDS, Features, Label, LabelValue, Learning
 from streamgrad.config.conditions import parse_filter, split_comparison
+from streamgrad.config.join import LOGGED_FIELD
 from streamgrad.config.model import usual_loss
 from streamgrad.errors import ConfigError, DataError, listed, near_match
+from streamgrad.events.cells import Cells, text_cells
 from streamgrad.events.request import fold
+from streamgrad.events.values.columns import IN_ORDER, numbers_in, trend_of
+from streamgrad.events.values.field_rules import readings_of
 from streamgrad.events.values.vocabulary import NO_NUMBER_WORDS, TRUTHS
 from streamgrad.reports.verdict import absence_as_class
 
@@ -72,7 +78,7 @@ def infer_config(
     )
     # In a Debezium envelope, the rest only describes the row.
     prefix = "after." if named.change_field in fields else ""
-    unused = {named.id, _DELETED}
+    unused = {named.id, _DELETED, LOGGED_FIELD}
     guesses = {
         path: judge(leaf)
         for path, leaf in fields.items()
@@ -103,12 +109,26 @@ def infer_config(
     if unusable := len(events) - len(labels):
         label_notes.append(f"{unusable:,} of {len(events):,} sampled events have no usable label.")
     return Inferred(
-        label=target.label,
+        label=replace(target.label, time=_event_time(fields, features)),
         features=features,
         model=Learning(loss=usual_loss("binary" if target.binary else "quantity")),
         label_notes=tuple(label_notes),
         feature_notes=feature_notes,
     )
+
+
+def _event_time(fields: Mapping[str, Leaf], features: Features) -> str | None:
+    """The time field that rises through the sample, as that of an event's own time does."""
+    for path in (path for path in features.time if not fields[path].repeated):
+        texts = [
+            value.isoformat() if isinstance(value, date) else str(value)
+            for value in fields[path].node.examples
+        ]
+        data, cells = text_cells(0, texts)
+        column = Cells(data, cells, np.arange(len(texts) + 1), np.zeros(len(texts), np.uint8))
+        if trend_of(numbers_in(readings_of([path], features), column, 0, as_times=True)) > IN_ORDER:
+            return path
+    return None
 
 
 def _name_examples(paths: list[str], label: str, filter: str | None, id: str | None) -> Label:

@@ -6,6 +6,9 @@ from msgspec import Meta
 
 from streamgrad.config.section import Section, TopicName
 
+POSITION_FIELD = "page_position"
+LOGGED_FIELD = "_prediction"  # of an example: what the server predicted for it
+
 
 class Join(Section, frozen=True, kw_only=True):
     window_s: Annotated[float, Meta(gt=0, le=30 * 86_400)]

@@ -1,6 +1,8 @@
 """A bounded range of the config's source topics, as a stream of events."""
 
 from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
 
 import numpy as np
 from confluent_kafka import Message
@@ -11,15 +13,29 @@ from streamgrad.errors import DataError
 from streamgrad.events.read_ahead import read_ahead
 from streamgrad.events.request import FieldRequest
 from streamgrad.events.stream import EventSlice, EventStream, OnProgress
+from streamgrad.events.time_order import Run, in_time_order
+from streamgrad.jit import Array
 from streamgrad.kafka.cluster import Cluster
-from streamgrad.kafka.topics import Position, headers_of, offset_ranges, offsets_of, read_ranges
+from streamgrad.kafka.event_times import EventTimes, as_objects
+from streamgrad.kafka.topics import (
+    Position,
+    headers_of,
+    offset_ranges,
+    offsets_of,
+    range_consumer,
+    read_with,
+)
+from streamgrad.model.records import Partition
 from streamgrad.protocol.staging import positions_of
 
 Bounds = tuple[Position, Position]
 
+_EVENTS_HELD = 200_000  # about, of all partitions together
+_EVENTS_A_SLICE = 1500
+
 
 class TopicStream(EventStream):
-    """The range is fixed at the start. Partitions are read in turn, so that the order repeats."""
+    """The range is fixed at the start. Its events come in time order, the same each time."""
 
     def __init__(self, config: Config, bounds: Bounds, on_progress: OnProgress | None) -> None:
         self._config, self._source = config, config.require_source()
@@ -33,17 +49,36 @@ class TopicStream(EventStream):
 
     def read(self, request: FieldRequest) -> Iterator[EventSlice]:
         decoder, done = topic_decoder(self._source, request), 0
-        for owner, (partition, span) in enumerate(self._ranges.items()):
-            origin, row = f"{partition} from offset {span.start:,}", 0
-            runs = read_ranges(self._cluster, self._config.names.readers_group, {partition: span})
-            for messages in read_ahead(runs) if span else ():
-                payloads, headers = list(map(Message.value, messages)), headers_of(messages)
-                owners = np.full(len(messages), owner, np.int32)
-                positions = positions_of(owners, offsets_of(messages), headers)
-                rows = range(row, row := row + len(messages))
-                yield EventSlice(
-                    decoder.decode(payloads, headers), origin, rows, payloads, positions
+        for run in read_ahead(self._merged(), 1):
+            for start in range(0, len(run.keys), _EVENTS_A_SLICE):
+                times, (owners, offsets, kept) = run.take(slice(start, start + _EVENTS_A_SLICE))
+                payloads, headers = list(map(Message.value, kept)), headers_of(kept.tolist())
+                rows, positions = (
+                    range(done, done := done + len(kept)),
+                    positions_of(owners, offsets, headers),
                 )
-                done += len(messages)
+                cells = decoder.decode(payloads, headers)
+                yield EventSlice(
+                    cells, f"{self.name} in time order", rows, payloads, positions, times
+                )
                 if self.on_progress:
-                    self.on_progress(len(messages), done / self._total)
+                    self.on_progress(len(kept), done / self._total)
+
+    def _merged(self) -> Iterator[Run]:
+        times, size = EventTimes(self._config), max(_EVENTS_HELD // self.partitions, 1000)
+
+        def blocks(owner: int, partition: Partition, span: range) -> Iterator[tuple[Array, Any]]:
+            while span:
+                runs = read_with(consumer, {partition: span[:size]})
+                span = span[size:]
+                if messages := [message for run in runs for message in run]:
+                    columns = (
+                        np.full(len(messages), owner, np.int32),
+                        offsets_of(messages),
+                        as_objects(messages),
+                    )
+                    yield times.of(messages, list(map(Message.value, messages))), columns
+
+        with closing(range_consumer(self._cluster, self._config.names.readers_group)) as consumer:
+            partitions = (blocks(owner, *item) for owner, item in enumerate(self._ranges.items()))
+            yield from in_time_order(partitions, _EVENTS_HELD)

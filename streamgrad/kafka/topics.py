@@ -10,7 +10,7 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
-from confluent_kafka import KafkaError, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
 from streamgrad.codecs.payloads import Headers
 from streamgrad.config import Config
@@ -49,6 +49,9 @@ class KafkaTopics:
     def first_offsets(self, partitions: Iterable[Partition]) -> Mapping[Partition, int]:
         return self._cluster.first_offsets(partitions)
 
+    def end_offsets(self, partitions: Iterable[Partition]) -> Mapping[Partition, int]:
+        return self._cluster.end_offsets(partitions)
+
     def _describe(self) -> dict[str, tuple[str, int]]:
         if time.monotonic() - self._described_s > _FRESH_S:
             self._described = self._cluster.describe(self._names)
@@ -78,28 +81,37 @@ def read_ranges(
     cluster: Cluster, group: str, ranges: Mapping[Partition, range]
 ) -> Iterator[list[Message]]:
     """The messages at these offsets, in stretches of one partition, without joining the group."""
+    with closing(range_consumer(cluster, group)) as consumer:
+        yield from read_with(consumer, ranges)
+
+
+def range_consumer(cluster: Cluster, group: str) -> Consumer:
+    return cluster.consumer(group, **{"enable.partition.eof": True})
+
+
+def read_with(consumer: Consumer, ranges: Mapping[Partition, range]) -> Iterator[list[Message]]:
     stops = {partition: span.stop for partition, span in ranges.items() if span}
     has_several_topics = len({partition.topic for partition in stops}) > 1
-    with closing(cluster.consumer(group, **{"enable.partition.eof": True})) as consumer:
-        consumer.assign([TopicPartition(*key, ranges[key].start) for key in stops])
-        heard_s = time.monotonic()
-        while stops:
-            for run in _runs(messages := consumer.consume(1500, 0.02), has_several_topics):
-                last: Any = run[-1]
-                key, error = Partition(last.topic(), last.partition()), last.error()
-                if error and error.code() != KafkaError._PARTITION_EOF:
-                    _check_read_error(error, str(key))
-                elif (stop := stops.get(key)) is not None:
-                    if last.offset() + (not error) >= stop:
-                        del stops[key]
-                        consumer.pause([TopicPartition(*key)])
-                        del run[bisect_left(run, stop, key=lambda message: message.offset() or 0) :]
-                    if run and not error:
-                        yield run
-            if messages:
-                heard_s = time.monotonic()
-            elif time.monotonic() - heard_s > 3 * REQUEST_TIMEOUT_S:
-                raise Unavailable(f"Kafka sends nothing more of {min(stops)}")
+    consumer.assign([TopicPartition(*key, ranges[key].start) for key in stops])
+    consumer.resume([TopicPartition(*key) for key in stops])
+    heard_s = time.monotonic()
+    while stops:
+        for run in runs_of(messages := consumer.consume(1500, 0.02), has_several_topics):
+            last: Any = run[-1]
+            key, error = Partition(last.topic(), last.partition()), last.error()
+            if error and error.code() != KafkaError._PARTITION_EOF:
+                _check_read_error(error, str(key))
+            elif (stop := stops.get(key)) is not None:
+                if last.offset() + (not error) >= stop:
+                    del stops[key]
+                    consumer.pause([TopicPartition(*key)])
+                    del run[bisect_left(run, stop, key=lambda message: message.offset() or 0) :]
+                if run and not error:
+                    yield run
+        if messages:
+            heard_s = time.monotonic()
+        elif time.monotonic() - heard_s > 3 * REQUEST_TIMEOUT_S:
+            raise Unavailable(f"Kafka sends nothing more of {min(stops)}")
 
 
 def offsets_of(run: Sequence[Message]) -> Array:
@@ -114,7 +126,7 @@ def headers_of(messages: Sequence[Message]) -> Headers:
     return lambda event: messages[event].headers()
 
 
-def _runs(messages: list[Message], has_several_topics: bool) -> Iterator[list[Message]]:
+def runs_of(messages: list[Message], has_several_topics: bool) -> Iterator[list[Message]]:
     """An error, or the end of a partition, is a run of its own."""
     keys: Any = map(Message.partition, messages)
     if has_several_topics or any(map(Message.error, messages)):

@@ -72,6 +72,14 @@ class Sums(NamedTuple):
 COLUMNS = len(Sums._fields)
 
 
+def as_served(blocks: Array) -> Array:
+    """Rows of `Sums` with the served costs and predictions in place of the others."""
+    names = (
+        f"served_{name}" if f"served_{name}" in Sums._fields else name for name in Sums._fields
+    )
+    return blocks[..., list(map(Sums._fields.index, names))]
+
+
 class Scores(NamedTuple):
     """One entry an event. The published and the trusted model's costs are NaN where not taken."""
 

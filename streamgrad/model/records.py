@@ -26,6 +26,9 @@ class Progress(Record, frozen=True):
     rejected: int = 0
     skipped: int = 0
     lost: int = 0
+    labels: tuple[float, ...] = (0.0, 0.0, 0.0)  # their count, sum and sum of squares
+    reached_ms: float | None = None
+    stride_ms: float = 0.0
 
     @property
     def key(self) -> Partition:
@@ -60,13 +63,23 @@ class Tally(Record, frozen=True):
     cost: float = 0.0
     label: float = 0.0
     label_squared: float = 0.0
+    trial_weight: float = 0.0
+    trusted_cost: float = 0.0
+    rival_cost: float = 0.0
 
 
 class Guard(Record, frozen=True, kw_only=True):
     trusted_version: int = 0
     usual: Tally = Tally()
     window: Tally = Tally()
-    flat: Tally = Tally()
+    run: Tally = Tally()
+    tail: Tally = Tally()
+    windows: float = 0.0
+    level_variance: float = 0.0
+    cost_variance: float = 0.0
+    is_on_trial: bool = False
+    lead: int = 0
+    had_bad_labels: bool = False
     costly_events: float = 0.0
 
 
@@ -89,6 +102,7 @@ class Head(Record, frozen=True, kw_only=True):
     good_version: int = 0
     guard: Guard = Guard()
     restored_version: int | None = None
+    is_split_by_label: bool = False
     presence: bytes = b""
 
     def frontier(self) -> dict[Partition, int]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from prometheus_client.core import Metric
 
 from streamgrad.events.reasons import REJECT_NAMES
-from streamgrad.model.costs import WINDOWS, Sums, running_cost
+from streamgrad.model.costs import WINDOWS, Sums, as_served, running_cost
 from streamgrad.model.records import Head, Partition
 from streamgrad.model.state import ModelState
 from streamgrad.monitoring.series import counter, gauge, vanished_gauge
@@ -36,6 +36,11 @@ def _progress(head: Head, now_s: float) -> Iterator[Metric]:
     yield gauge("model_good_version", "The version that servers use.", head.good_version)
     held = dict.fromkeys(HELD_REASONS, 0) | ({head.held_reason: 1} if head.held_reason else {})
     yield gauge("model_held", "1 while servers stay on an earlier version.", held, "reason")
+    yield gauge(
+        "cost_jumped",
+        "1 while the model is served, but compared with an earlier version.",
+        head.guard.is_on_trial and not head.held_reason,
+    )
     age_s = max(now_s - head.time_ms / 1000, 0.0)
     yield gauge("model_age_seconds", "Time since the newest version was made.", age_s)
 
@@ -57,14 +62,19 @@ def _running_costs(model: ModelState, ours: Collection[Partition] | None) -> Ite
 def _quality(model: ModelState) -> Iterator[Metric]:
     blocks, loss = model.costs.blocks(), model.loss
     yield gauge("model_info", "Always 1; the labels describe the model.", {loss.name: 1}, "loss")
-    verdict = judge_curve(blocks, loss)
+    verdict = judge_curve(as_served(blocks), loss)
     states = {state: state == verdict.state for state in STATES}
     yield gauge("convergence", "1 for the verdict on the cost curve.", states, "state")
     sums = recent_sums(blocks)
     baseline = sums.baseline_cost(loss)
     for name, meaning, value in (
+        ("served_cost", "Cost of the model as it was label.delay earlier", sums.mean_served_cost()),
         ("baseline_cost", "Cost of always predicting the mean label", baseline),
-        ("normalized_entropy", "Cost divided by the baseline's", ratio(sums.mean_cost(), baseline)),
+        (
+            "normalized_entropy",
+            "Served cost over the baseline's",
+            ratio(sums.mean_served_cost(), baseline),
+        ),
         (
             "published_cost",
             "The published model's cost",
@@ -81,6 +91,7 @@ def _totals(totals: Sums) -> Iterator[Metric]:
     """Sums since the model began, from which PromQL can take a mean over any time."""
     yield counter("scored_weight", "Summed weight of learned events.", totals.weight)
     yield counter("scored_cost", "Weighted sum of before-update costs.", totals.cost)
+    yield counter("scored_served_cost", "Weighted sum of served costs.", totals.served_cost)
     yield counter("scored_squared_labels", "Weighted sum of squared labels.", totals.label_squared)
     # These fall where labels are negative, so they are no counters.
     yield gauge("scored_labels", "Weighted sum of labels.", totals.label)

@@ -1,5 +1,6 @@
 """What the protocol needs from the world. Kafka provides it, and so does the fault simulation."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -58,9 +59,20 @@ class Batch:
     ready: Ready | None = None
     times: Array | None = None  # in milliseconds; each event's own, where they are needed
     logged: Array | None = None  # the prediction that a server made for each event, or NaN
+    reached_ms: float | None = None  # the time of the next event, as far as that is known
 
     def __len__(self) -> int:
         return len(self.offsets)
+
+
+class Horizon(NamedTuple):
+    """No event past this time is to be read for now, but for the first `at_least`."""
+
+    until_ms: float = math.inf
+    at_least: int = 0
+
+
+NO_HORIZON = Horizon()
 
 
 class Topics(Protocol):
@@ -77,6 +89,8 @@ class Topics(Protocol):
     def first_offsets(self, partitions: Iterable[Partition]) -> Mapping[Partition, int]:
         """The oldest that retention has left."""
 
+    def end_offsets(self, partitions: Iterable[Partition]) -> Mapping[Partition, int]: ...
+
 
 class GroupMember(Protocol):
     """A member of the workers' consumer group."""
@@ -90,7 +104,11 @@ class GroupMember(Protocol):
     def read_from(self, offsets: Mapping[Partition, int]) -> None:
         """Read these partitions from these offsets, and no others."""
 
-    def poll(self, timeout_s: float) -> Batch: ...
+    def read_as_one(self, partitions: Sequence[Partition] | None) -> None:
+        """Until None is given, the member that has the first of these has all, and others none."""
+
+    def poll(self, timeout_s: float, horizon: Horizon = NO_HORIZON) -> Batch:
+        """The next events, in time order."""
 
     def report(self, frontier: Mapping[Partition, int]) -> None:
         """Commit group offsets, for lag tools only."""

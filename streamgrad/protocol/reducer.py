@@ -1,5 +1,6 @@
 """The reducer's decisions: which partials count, and the commit that follows from them."""
 
+import operator
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -28,10 +29,11 @@ from streamgrad.model.records import (
     size_of,
 )
 from streamgrad.model.state import ModelState
+from streamgrad.protocol.pacing import is_split_by_label
 
 REFUSALS = ("other_model", "old_epoch", "other_topic", "not_at_frontier", "unsound")
 _FORMER_TOPICS_KEPT = 4
-_HEAD_BYTES, _PROGRESS_BYTES = 1200, 40  # roughly
+_HEAD_BYTES, _PROGRESS_BYTES = 1400, 80  # roughly
 
 
 class Proposal(NamedTuple):
@@ -148,7 +150,7 @@ class Reducer:
             head, numbers = _absorb(head, partial, model.family)
             costs.append(renumbered(partial.costs, numbers))
         blocks = pack(model.family.blocks, self._merger.entries())
-        head = child_of(head, blocks, costs)
+        head = replace(child_of(head, blocks, costs), is_split_by_label=is_split_by_label(head))
         commit = Commit(
             parent_id=model.head.commit_id, head=head, costs=tuple(costs), blocks=blocks
         )
@@ -161,9 +163,9 @@ def _absorb(head: Head, partial: Partial, family: Family) -> tuple[Head, list[in
     for end in (span.end for span in partial.spans):
         before = progress.get(end.key, Progress(end.topic, end.partition))
         counts = ("learned", "rejected", "skipped", "lost")
-        progress[end.key] = replace(
-            end, **{n: getattr(before, n) + getattr(end, n) for n in counts}
-        )
+        sums = {name: getattr(before, name) + getattr(end, name) for name in counts}
+        labels = tuple(map(operator.add, before.labels, end.labels))
+        progress[end.key] = replace(end, **sums, labels=labels)
     scaling, spec, tuning = head.scaling, family.spec, partial.tuning_after
     if head.tuning != partial.tuning_before:
         tunings = head.tuning, partial.tuning_before, partial.tuning_after

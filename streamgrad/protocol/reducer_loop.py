@@ -14,7 +14,7 @@ from streamgrad.model.records import BlockPart, Head, Partial, Record, Rollback
 from streamgrad.model.state import ModelState
 from streamgrad.protocol.chunks import CHUNK_BYTES, Assembler, parse_chunk, split
 from streamgrad.protocol.follower import ModelFollower
-from streamgrad.protocol.guard import judged
+from streamgrad.protocol.guard import judged, version_to_restore
 from streamgrad.protocol.ports import Log, NewId, OutOfRange, Topics
 from streamgrad.protocol.reducer import Reducer, first_commit, with_topics
 from streamgrad.protocol.rollback import may_restore, restoring
@@ -176,8 +176,8 @@ class ReducerLoop:
             time_ms=int(now_s * 1000),
         )
         began_s, partials = self._ports.stopwatch(), updates.partials
-        if updates.rollback:
-            version = updates.rollback.version
+        version = updates.rollback.version if updates.rollback else version_to_restore(head)
+        if updates.rollback or version is not None:
             found = None if version is None else self.follower.load_version(version)
             if version is not None and found is None:
                 return  # another reducer has moved on, and trimmed it

@@ -10,6 +10,7 @@ from streamgrad.errors import ModelError
 from streamgrad.model.records import Commit, Guard, Head, Rollback
 from streamgrad.model.state import ModelState
 from streamgrad.protocol.chunks import split
+from streamgrad.protocol.guard import guard_after_restoring
 from streamgrad.protocol.ports import Log, NewId
 from streamgrad.protocol.reducer import child_of
 
@@ -33,7 +34,7 @@ def restoring(model: ModelState, head: Head, old: ModelState | None) -> Commit:
         scaling=source.scaling,
         tuning=source.tuning,
         held_reason=None,
-        guard=Guard(trusted_version=head.version, usual=(source.guard if old else Guard()).usual),
+        guard=guard_after_restoring(source.guard if old else Guard(), head.version),
         restored_version=source.version,
     )
     return Commit(

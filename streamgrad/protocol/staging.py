@@ -60,5 +60,7 @@ def _only(batch: Batch, kept: Array) -> Batch:
         cells=Cells(data, kept_cells, np.cumsum(np.append(0, sizes[kept])), status[kept]),
         owners=batch.owners[kept],
         offsets=batch.offsets[kept],
+        times=None if batch.times is None else batch.times[kept],
+        logged=None if batch.logged is None else batch.logged[kept],
         payloads=list(compress(batch.payloads, kept)),
     )

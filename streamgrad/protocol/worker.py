@@ -1,7 +1,7 @@
 """A worker's learning: events in, partials out."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from streamgrad.events import reasons
 from streamgrad.features.featurize import Featurizer
 from streamgrad.features.presence import SAMPLE_EVERY, no_presence, note_events
 from streamgrad.features.rescaling import Rescaling
+from streamgrad.features.rows import Rows
 from streamgrad.features.scaling import LateScaling, merge_scaling
 from streamgrad.jit import Array
 from streamgrad.learners.family import Lesson
@@ -85,8 +86,7 @@ class Worker:
         """Take in a commit's changes."""
         self.model = model
         if not self._delay.is_time:  # others' events pass too
-            absorbed = sum(map(model.head.total, ("learned", "rejected", "skipped")))
-            self._clock = max(self._clock, absorbed)
+            self._clock = max(self._clock, float(model.head.total("learned")))
         if changed is None:
             self._replica.replace(model)
         else:
@@ -135,6 +135,8 @@ class Worker:
         self.last_batch = batch if len(batch) else self.last_batch
         if not self.has_work:
             self._begin()
+        if self.work.first_ms is None and batch.times is not None and start < len(batch):
+            self.work.first_ms = float(batch.times[start])
         while start < len(batch) and not self.is_full:
             if self.is_warming_up:
                 self._warm_up = self._warm_up or WarmUp(self.featurizer)
@@ -150,7 +152,10 @@ class Worker:
             if self._rescaling:
                 self._rescaling.observe(rows.numbers, self._scaling)
             held = BatchRange(batch, start, start := start + len(rows.status))
-            self._record(held, Lesson(rows, self._clocks_of(held, self._clock)), self._scaling)
+            self._record(held, self._lesson(held, rows, self._clock), self._scaling)
+        if batch.times is not None:
+            is_done = start == len(batch)
+            self.work.reached_ms = batch.reached_ms if is_done else float(batch.times[start])
         return start
 
     def finish(self, batch: Batch) -> None:
@@ -160,12 +165,12 @@ class Worker:
         else:
             self.work.pass_gaps(batch)
 
-    def cut(self, topic_ids: dict[str, str]) -> Cut:
+    def cut(self, topic_ids: dict[str, str], reading: Collection[Partition] = ()) -> Cut:
         """Close the work as a partial, and put the replica back to the model."""
         warm_up = self._learn_warm_up(self._warm_up) if self._warm_up else None
         scales_late = warm_up is None and self._late_scaling.is_ready
         scaling = self._late_scaling.scaled(self._scaling) if scales_late else warm_up
-        spans, rescaling = self.work.spans(), None
+        spans, rescaling = self.work.spans(reading), None
         if self._rescaling and self._rescaling.proposal is not None:
             rescaling, self._rescaling.proposal = self._rescaling.proposal.tobytes(), None
         partial = Partial(
@@ -220,9 +225,7 @@ class Worker:
             if scored == warm_up.events:
                 break
             stop = warm_up.stage_end(scored)
-            for held, lesson in self._lessons(
-                warm_up.ranges(scored, stop), scaling, began + scored
-            ):
+            for held, lesson in self._lessons(warm_up.ranges(scored, stop), scaling, self._clock):
                 self._record(held, lesson, scaling)
             scored = stop
         for batch in self._gaps:
@@ -236,14 +239,14 @@ class Worker:
             while start < stop:
                 rows = self.featurizer.rows(batch.cells, scaling, start, stop, labelled=True)
                 held = BatchRange(batch, start, start := start + len(rows.status))
-                yield held, Lesson(rows, self._clocks_of(held, clock))
-                clock += len(rows.status)
+                yield held, (lesson := self._lesson(held, rows, clock))
+                clock = lesson.clocks[-1]
 
-    def _clocks_of(self, held: BatchRange, before: float) -> Array:
+    def _lesson(self, held: BatchRange, rows: Rows, clock_before: float) -> Lesson:
         batch, start, stop = held
         if self._delay.is_time and batch.times is not None:
-            return batch.times[start:stop].copy()
-        return np.arange(stop - start) + (before + 1)
+            return Lesson(rows, batch.times[start:stop].copy())
+        return Lesson(rows, np.cumsum(rows.status == reasons.OK, dtype=float) + clock_before)
 
     def _trusted_costs(self, held: BatchRange) -> Array:
         costs = np.full(held.stop - held.start, np.nan)

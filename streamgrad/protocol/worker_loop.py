@@ -1,7 +1,8 @@
 """A worker's part of the protocol: when to read, learn, send, wait and start over."""
 
+import math
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from streamgrad.codecs.formats import codec_of
@@ -10,11 +11,13 @@ from streamgrad.codecs.json.absent_fields import AbsentFields
 from streamgrad.config import Config
 from streamgrad.errors import DataError, Unavailable
 from streamgrad.features.spec import Spec
-from streamgrad.model.records import BlockPart, Partition, Reject, size_of
+from streamgrad.model.records import BlockPart, Head, Partition, Reject, size_of
 from streamgrad.model.state import ModelState
 from streamgrad.protocol.chunks import CHUNK_BYTES, split
 from streamgrad.protocol.follower import ModelFollower
-from streamgrad.protocol.ports import Batch, GroupMember, Log, NewId, RejectSink, Topics
+from streamgrad.protocol.guard import version_on_trial
+from streamgrad.protocol.pacing import Pacer
+from streamgrad.protocol.ports import NO_HORIZON, Batch, GroupMember, Log, NewId, RejectSink, Topics
 from streamgrad.protocol.staging import Staging
 from streamgrad.protocol.worker import Cut, Worker
 
@@ -23,6 +26,7 @@ HOLD_AFTER_S = 1.0  # of waiting for a commit, before the worker turns to its gr
 CAUGHT_UP_SYNC_S = 0.2
 _REFUSALS_BEFORE_SOLO = 2
 _SOLO_PATIENCE_S = 2.0  # with a partition that sends nothing, as when it has no leader
+_PACE_EVERY_S = 0.2
 _LOST_CHECK_S = 5.0
 _WORK_A_SYNC = 10  # times as long as the last sync took
 _MOST_STRETCH = 5  # times `sync.interval_s`
@@ -73,6 +77,9 @@ class WorkerLoop:
         self._topic_ids: dict[str, str] = {}
         self._batch: Batch | None = None
         self._cursor = 0
+        self._reading: Collection[Partition] = ()
+        self._pacer, self._horizon = Pacer(ports.topics), NO_HORIZON
+        self._paced_for: tuple[Head | None, float] = None, 0.0
         self._expects_more = expects_more
         self._began_s = self._sent_s = self._checked_s = self._placed_s = 0.0
         self._sync_took_s = 0.0
@@ -91,6 +98,8 @@ class WorkerLoop:
             self._began_s = now_s
         if self.worker is None or self._awaits_commit(self.worker, now_s):
             return
+        if not self.worker.has_work:
+            self._prepare(self.worker, now_s)
         if not self._is_placed(self.worker):
             self._start_at_frontier(self.worker)
             self._placed_s = now_s
@@ -125,6 +134,24 @@ class WorkerLoop:
             self.worker = Worker(self._config, model)
         else:
             self.worker.follow(model, changed)
+
+    def _prepare(self, worker: Worker, now_s: float) -> None:
+        """Take up what the latest version asks of the next partial."""
+        head, ports = worker.model.head, self._ports
+        if (
+            head is self._paced_for[0]
+            and now_s - self._paced_for[1] < _PACE_EVERY_S
+            and self._is_placed(worker)
+        ):
+            return
+        if (version := version_on_trial(head)) != (worker.trusted and worker.trusted.head.version):
+            found = None if version is None else self.follower.load_version(version)
+            worker.trusted, head = found and found.state, worker.model.head
+        # A warm-up must see all kinds of event, whichever partitions they are in.
+        is_one = head.is_split_by_label or worker.is_warming_up
+        ports.source.read_as_one(ports.topics.partitions() if is_one else None)
+        self._horizon = self._pacer.horizon(head, set(ports.source.assignment), now_s)
+        self._paced_for = head, now_s
 
     def _awaits_commit(self, worker: Worker, now_s: float) -> bool:
         if self.in_flight is None:
@@ -184,7 +211,10 @@ class WorkerLoop:
         self._solo = deque(partition for partition in self._solo if partition in offsets)
         worker.start(offsets, len(self._ports.topics.partitions()) / max(len(offsets), 1))
         read = {self._solo[0]: offsets[self._solo[0]]} if self._solo else offsets
-        self._staging = Staging(worker.model.spec, source.assignment, read)
+        self._staging, self._reading = (
+            Staging(worker.model.spec, source.assignment, read),
+            set(read),
+        )
         source.read_from(self._staging.offsets_to_read(self._ports.topics))
         source.report(offsets)
         self._generation, self._topic_ids = generation, head.topic_ids
@@ -192,7 +222,8 @@ class WorkerLoop:
     def _learn(self, worker: Worker, now_s: float) -> bool:
         """Learn some events, and say whether the source had no more for now."""
         if self._batch is None:
-            polled = self._ports.source.poll(POLL_S)
+            horizon = self._horizon._replace(at_least=0) if worker.has_work else self._horizon
+            polled = self._ports.source.poll(POLL_S, horizon)
             if self._generation != self._ports.source.generation:
                 return False
             self._check_names(polled, worker)
@@ -228,7 +259,7 @@ class WorkerLoop:
 
     def _is_due(self, worker: Worker, waited_s: float, caught_up: bool) -> bool:
         sync = self._config.sync
-        if worker.is_full:
+        if worker.is_full or (worker.work.reached_ms or -math.inf) > self._horizon.until_ms:
             return True
         if caught_up and not self._expects_more:
             # A warm-up lets another worker's fuller one go first.
@@ -257,7 +288,7 @@ class WorkerLoop:
     def _send(self, worker: Worker, now_s: float) -> None:
         ports, generation = self._ports, self._generation
         self._generation = None  # so that any failure below starts over at the frontier
-        cut = worker.cut(self._topic_ids)
+        cut = worker.cut(self._topic_ids, self._reading)
         self._stop_if_all_rejected(worker, cut)
         if unknown := ports.topics.ids().items() - self._topic_ids.items():
             # The events may be of the new topic, and must not pass for the old one's.

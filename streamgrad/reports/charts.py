@@ -43,10 +43,11 @@ def training_charts(model: ModelState, status: dict[str, Any]) -> list[Chart]:
     events = np.cumsum([group.events for group in groups])
     events = (events + status["learned"] - events[-1]).tolist()
     lines = [
-        Line("model", events, [group.mean_cost() for group in groups]),
+        Line("served", events, [group.mean_served_cost() for group in groups]),
+        Line("before each update", events, [group.mean_cost() for group in groups]),
         Line("constant", events, [g.baseline_cost(model.loss) for g in groups], "reference"),
     ]
-    return [Chart("Cost before each update", "events", status["loss_name"], lines), *charts]
+    return [Chart("Cost", "events", status["loss_name"], lines), *charts]
 
 
 def _strongest_weights(model: ModelState) -> Chart:

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from streamgrad.features.presence import never_seen, read_presence
-from streamgrad.model.costs import WINDOWS, Sums, running_cost
+from streamgrad.model.costs import WINDOWS, Sums, as_served, running_cost
 from streamgrad.model.records import Partition
 from streamgrad.model.state import ModelState
-from streamgrad.protocol.guard import explain_hold
+from streamgrad.protocol.guard import explain_guard
+from streamgrad.reports.quality import recent_sums
 from streamgrad.reports.verdict import judge_curve
 
 OUTCOMES = ("learned", "rejected", "skipped", "lost")
@@ -30,11 +31,20 @@ def status_of(
         str(partition): lag for partition, lag in lag_by_partition.items()
     }
     if model is None:
-        return status | {"loss": None, "version": None, "advice": "No model yet: start a reducer."}
-    verdict = judge_curve(model.costs.blocks(), model.loss)
+        return status | {
+            "loss": None,
+            "served_loss": None,
+            "version": None,
+            "advice": "No model yet: start a reducer.",
+        }
+    verdict = judge_curve(as_served(blocks := model.costs.blocks()), model.loss)
     totals = Sums(*model.costs.totals.tolist())
     return status | {
         "rejects": model.head.rejects,
+        "served_loss": (recent := recent_sums(blocks)).mean_served_cost(),
+        "recent_baseline_loss": recent.baseline_cost(model.loss),
+        "progressive_served_loss": totals.mean_served_cost(),
+        "short_loss": running_cost(model.costs.recent(), min(WINDOWS)),
         "loss": running_cost(model.costs.recent(), max(WINDOWS)),
         "loss_name": model.loss.title,
         "progressive_loss": totals.mean_cost(),
@@ -46,5 +56,6 @@ def status_of(
         "version": model.head.version,
         "good_version": model.head.good_version,
         "held_reason": model.head.held_reason,
-        "held_advice": explain_hold(model.head) if model.head.held_reason else None,
+        "held_advice": explain_guard(model.head),
+        "is_split_by_label": model.head.is_split_by_label,
     }

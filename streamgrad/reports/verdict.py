@@ -64,8 +64,11 @@ def judge_curve(blocks: Array, loss: Loss) -> Verdict:
     is_far_worse = baseline > 0 and now > _FAR_WORSE * baseline
     is_sure = now - min(2 * _standard_error(windows[1]), now / 2) > baseline
     if is_far_worse and is_sure and not (is_falling and now < 2 * baseline):
-        advice = f"the cost is {now / baseline:.3g} times a constant's {span}. Lower the rate."
-        return Verdict("diverging", f"Diverging: {advice}")
+        advice = f"the cost is {now / baseline:.3g} times a constant's {span}"
+        return Verdict(
+            "diverging",
+            f"Diverging: {advice}. The data has changed, or a rate that you set is too high.",
+        )
     if baseline > 0 and now >= (1 - NO_GAIN) * baseline:
         advice = "It is still falling." if is_falling else "Check the fields."
         cost = f"{now / baseline:.3g} times a constant's {span}"

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Raw
 
 from streamgrad.config import Serve
+from streamgrad.config.join import POSITION_FIELD
 from streamgrad.errors import Unavailable, near_match
 from streamgrad.features.featurize import Featurizer
 from streamgrad.features.presence import vanished
@@ -19,7 +20,6 @@ from streamgrad.model.state import ModelState
 from streamgrad.serving.exploration import choose
 from streamgrad.serving.requests import (
     MAX_RECORD_BYTES,
-    POSITION_FIELD,
     ChoiceRequest,
     Decision,
     Offer,

@@ -7,12 +7,12 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Raw, Struct
 
+from streamgrad.config.join import POSITION_FIELD
 from streamgrad.errors import DataError
 from streamgrad.jit import Array
 from streamgrad.serving.exploration import price_grid, usual_step
 from streamgrad.serving.scorer import MAX_EVENTS
 
-POSITION_FIELD = "page_position"
 MAX_RESULTS = 1000
 MAX_PRICES = 1000
 MAX_RECORD_BYTES = 900_000  # under Kafka's usual limit

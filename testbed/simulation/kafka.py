@@ -108,7 +108,7 @@ class SimulatedSource:
 
     def __init__(self, world, decoder):
         self.assignment, self.generation = (), 0
-        self.due_assignment = None
+        self.due_assignment, self._granted, self._whole = None, (), None
         self._world, self._decoder, self._offsets = world, decoder, {}
 
     def decode_for(self, spec):
@@ -120,12 +120,25 @@ class SimulatedSource:
     def report(self, frontier):
         pass
 
-    def poll(self, timeout_s):
+    def read_as_one(self, partitions):
+        self._whole = partitions
+        if self._due() != self.assignment:
+            self._assign()
+
+    def _due(self):
+        if self._whole is None:
+            return self._granted
+        return tuple(self._whole) if self._whole[0] in self._granted else ()
+
+    def _assign(self):
+        self.assignment, self.generation, self._offsets = self._due(), self.generation + 1, {}
+
+    def poll(self, timeout_s, horizon=None):
         world = self._world
         world.interrupt()
         if self.due_assignment is not None and not world.strikes("stale assignment", 0.3):
-            self.assignment, self.due_assignment = self.due_assignment, None
-            self.generation, self._offsets = self.generation + 1, {}
+            self._granted, self.due_assignment = self.due_assignment, None
+            self._assign()
         events, ends, starts, drained = [], {}, {}, True
         for partition, offset in self._offsets.items():
             stored = world.source[partition.number]

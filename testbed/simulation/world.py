@@ -145,7 +145,9 @@ class World:
         trusted = head.version if self.health == "good" else head.guard.trusted_version
         held = {"held_reason": "cost_diverged", "good_version": trusted}
         verdict = held if self.health == "bad" else {"held_reason": None}
-        return replace(head, guard=Guard(trusted_version=trusted), **verdict)
+        return replace(
+            head, guard=Guard(trusted_version=trusted, is_on_trial=self.health != "good"), **verdict
+        )
 
     def run_rough(self):
         if self.strikes("partial of a deleted model", 0.1):

@@ -62,9 +62,9 @@ def test_rankings_come_near_the_oracles_and_training_sees_what_serving_saw(pipel
             wait_for(lambda: model.state.head.total("learned") == 10 * (players.visits + 50) + 2)
             assert model.version > version
     phones = [{"phone": 1, "price": 1.5}, {"phone": 2}]
-    assert [
-        json.loads(m.value()) for m in pipeline.messages(pipeline.name) if m.key() == b"me"
-    ] == [
+    examples = [json.loads(m.value()) for m in pipeline.messages(pipeline.name) if m.key() == b"me"]
+    assert examples[0].pop("_prediction") == pytest.approx(ranking.results[0].prediction)
+    assert examples == [
         {"query": "é", **phones[result.index], "page_position": at + 1, "clicked": at}
         for at, result in enumerate(ranking.results)
     ]

@@ -94,3 +94,25 @@ def test_a_killed_export_leaves_the_old_file(pipeline, learned):
     assert done.returncode == -signal.SIGXFSZ
     assert [os.path.getsize(draft) for draft in pipeline.folder.glob(".model.*")] == [5000]
     assert path.read_bytes() == before
+
+
+def test_after_labels_of_another_scale_the_model_goes_on_from_before_them(pipeline):
+    pipeline.edit('format = "avro"', 'format = "json"')
+    pipeline.edit("[sync]", '[model]\nloss = "squared"\nbits = 16\n[sync]')
+    pipeline.start("run")
+
+    def after(events, scale=1):
+        learned = pipeline.report("status")["learned"] + len(events)
+        publish(pipeline, [event | {"accepted": scale * event["accepted"]} for event in events])
+        return wait_for(lambda: (s := pipeline.report("status"))["learned"] == learned and s)
+
+    events = offers(50_000)
+    publish(pipeline, [])
+    assert after(events[:10_000])["held_reason"] is None
+    assert after(events[10_000:30_000], scale=100)["held_reason"] == "labels_changed"
+    assert after(events[30_000:40_000])["held_reason"] == "cost_diverged"
+    after(events[40_000:])
+    assert after(events[:2000])["held_reason"] is None
+    model = export(pipeline)
+    assert model.head.restored_version is not None
+    assert Model(model).predict(events).max() < 2

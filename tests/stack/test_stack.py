@@ -168,9 +168,12 @@ def test_every_panel_gets_data(stack):
 
 
 def test_the_exported_figures_equal_those_of_a_plain_learner(stack):
-    weights, scored = np.zeros(3), []
-    for event in textbook_events():
+    weights, scored, past, served_costs = np.zeros(3), [], [], []
+    for age, event in enumerate(textbook_events()):
         features = np.array([1, event["a"], event["b"]])
+        past.append(weights.copy())
+        old_total = past[age - min(age // 4, 1000)] @ features
+        served_costs.append(np.logaddexp(0, old_total) - event["y"] * old_total)
         scored.append((1 / (1 + math.exp(-weights @ features)), event["y"]))
         weights -= RATE * (scored[-1][0] - event["y"]) * features
     predictions, labels = np.array(scored).T
@@ -181,7 +184,8 @@ def test_the_exported_figures_equal_those_of_a_plain_learner(stack):
         'streamgrad_cost{window="5000"}': costs[-5000:].mean(),
         "streamgrad_scored_cost_total / streamgrad_scored_weight_total": costs.mean(),
         "streamgrad_baseline_cost": baseline,
-        "streamgrad_normalized_entropy": costs.mean() / baseline,
+        "streamgrad_served_cost": np.mean(served_costs),
+        "streamgrad_normalized_entropy": np.mean(served_costs) / baseline,
         "streamgrad_mean_label": mean,
         "streamgrad_mean_prediction": predictions.mean(),
         "streamgrad_learning_rate": RATE,

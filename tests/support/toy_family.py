@@ -52,7 +52,8 @@ class ToyLearner(Learner):
         self._rate, self._blocks, self._tuning = rate, (blocks["left"], blocks["right"]), tuning
         self._tables = [block.floats.reshape(len(block.touched) - 1, -1) for block in self._blocks]
 
-    def learn(self, rows, link):
+    def learn(self, lesson, link):
+        rows = lesson.rows
         scored = np.full((2, len(rows.status)), math.nan)
         halves = Halves(*(table[:, 1:] for table in self._tables))
         for row in np.flatnonzero(rows.status == OK):
@@ -63,7 +64,7 @@ class ToyLearner(Learner):
             for block, table in zip(self._blocks, self._tables, strict=True):
                 _step(block, table.shape[1], rows, row, step, rate / 4)
             self._tuning[AGE] += 1
-        return scored
+        return np.vstack([scored, scored])  # it keeps no past, so it knows no delay
 
 
 class ToyFamily(Family):
@@ -75,7 +76,7 @@ class ToyFamily(Family):
             Block("right", table_size(spec), (Column("half"), uses)),
         )
 
-    def learner(self, learning, blocks, tuning):
+    def learner(self, learning, delay, blocks, tuning):
         return ToyLearner(learning.rate or RATE, blocks, tuning)
 
     def predictor(self, values, tuning, precise):

@@ -26,6 +26,15 @@ def compile_kernels() -> None:
     """numba compiles for the types that it meets, so take the paths that real events take."""
     _take_topic_paths()
     _take_file_paths()
+    _merge_partitions()
+
+
+def _merge_partitions() -> None:
+    import numpy as np
+
+    from streamgrad.events.time_order import in_time_order
+
+    list(in_time_order([iter([(np.zeros(1), ())]) for _ in range(2)], most_held=2))
 
 
 def _take_file_paths() -> None:
@@ -35,7 +44,7 @@ def _take_file_paths() -> None:
     from streamgrad.producers.encoding import EventEncoder
     from streamgrad.serving.stream_scorer import StreamScorer
     from streamgrad.training.online.passes import Passes
-    from streamgrad.training.online.train import train
+    from streamgrad.training.online.train import train, train_in_any_order
 
     config = parse_config(_FILE_CONFIG)
     with tempfile.TemporaryDirectory() as folder:
@@ -44,6 +53,7 @@ def _take_file_paths() -> None:
         )
         data = FileStream([str(path)])
         list(StreamScorer(train(config, data, passes=Passes(shuffle=True))).predictions(data))
+        train_in_any_order(config, data, 1, Passes())
         for batch in read_files(data.paths, data.options):
             EventEncoder(config).encode(batch)
 

@@ -92,8 +92,8 @@ def _progress_noter(
             done = 1 - lag / most_lag if until_end else None
             advance(0 if counted is None else learned - counted, done)
         elif time.monotonic() - logged_s > _LOG_EVERY_S and learned != counted:
-            loss = status_of(model, {})["loss"]
-            log.info("Learned %s events; loss %s", number(learned), number(loss))
+            loss = status_of(model, {})["served_loss"]
+            log.info("Learned %s events; served loss %s", number(learned), number(loss))
             logged_s = time.monotonic()
         counted = learned
 

@@ -30,7 +30,11 @@ if TYPE_CHECKING:
 @output_option
 @solver_options
 @click.option("--passes", type=click.IntRange(1), default=1, help="Over the data, for sgd.")
-@click.option("--shuffle", is_flag=True, help="Learn the rows in a random order, for sgd.")
+@click.option(
+    "--shuffle/--no-shuffle",
+    default=None,
+    help="Learn the rows in a random order, for sgd.  [default: if sorted, but not by time]",
+)
 @click.option("--seed", type=click.IntRange(0), default=0, help="Of the shuffle.")
 @click.option(
     "--predictions",
@@ -50,7 +54,7 @@ def train(
     output: str,
     solver: Solver,
     passes: int,
-    shuffle: bool,
+    shuffle: bool | None,
     seed: int,
     predictions: str | None,
     delay: str | None,
@@ -106,14 +110,16 @@ def _learn_online(
 
     with ExitStack() as stack:
         lines = stack.enter_context(replacing(predictions)) if predictions else None
-        model = training.train(
-            source.config,
-            source.stream(stack.enter_context(progress("Learning"))),
-            workers,
-            passes,
-            (lambda numbers: lines.writelines([number_lines(numbers)])) if lines else None,
+        config, stream = source.config, source.stream(stack.enter_context(progress("Learning")))
+        keeps_order = (
+            lines or source.bounds or config.label.delay is not None or not config.model.tunes_rates
         )
-    return model, status_of(model, {})
+        if passes.shuffle is None and not keeps_order:
+            model, field = training.train_in_any_order(config, stream, workers, passes)
+        else:
+            write = (lambda numbers: lines.writelines([number_lines(numbers)])) if lines else None
+            model, field = training.train(config, stream, workers, passes, write), None
+    return model, status_of(model, {}) | {"sorted_by": field}
 
 
 def _solve(source: TrainingInput, solver: Solver) -> tuple[ModelState, dict[str, Any]]:

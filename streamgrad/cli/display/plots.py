@@ -21,6 +21,7 @@ def cost_curves(model: ModelState) -> dict[str, Curve]:
     if len(ones) > 1 and counts[-1] < BLOCK_EVENTS / 2:
         ones.pop()  # the noise of a block that has just begun would set the scale
     costs = {
+        "served": [sums.mean_served_cost() for sums in fives],
         "last 1,000": [sums.mean_cost() for sums in ones],
         "last 5,000": [sums.mean_cost() for sums in fives],
         "a constant's": [sums.baseline_cost(model.loss) for sums in fives],
@@ -40,7 +41,9 @@ def draw_curves(curves: Mapping[str, Curve], x_label: str, width: int, height: i
     figure.plot_size(width, height)
     figure.theme("colorless")
     legend = []  # the built-in one covers the start of the curves
-    for (name, (x, y)), colour in zip(curves.items(), ("blue+", "orange+", "green+"), strict=False):
+    for (name, (x, y)), colour in zip(
+        curves.items(), ("blue+", "orange+", "green+", "magenta+"), strict=False
+    ):
         marker = plotext.marker("braille", pixel=plotext.pixel(foreground=colour))
         figure.draw(figure.signal(list(x), list(y), marker=marker).lines())
         legend.append(plotext.colorize(f"── {name}", plotext.pixel(foreground=colour)).string())

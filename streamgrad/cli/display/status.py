@@ -20,9 +20,12 @@ def status_text(status: dict[str, Any]) -> str:
         rows += [("lag", number(status["lag"])), ("version", number(status["version"]))]
     if status["loss"] is not None:
         rows += [
-            (f"{status['loss_name']}, last 5,000", number(status["loss"])),
+            (f"served {status['loss_name']}, recent", number(status["served_loss"])),
+            ("  a constant's", number(status["recent_baseline_loss"])),
+            ("  all events", number(status["progressive_served_loss"])),
+            ("before each update, last 1,000", number(status["short_loss"])),
+            ("  last 5,000", number(status["loss"])),
             ("  all events", number(status["progressive_loss"])),
-            ("  a constant's", number(status["baseline_loss"])),
         ]
     return "\n".join(
         filter(None, [table(rows), status["advice"], *_notes(status), held_text(status)])
@@ -32,6 +35,12 @@ def status_text(status: dict[str, Any]) -> str:
 def _notes(status: dict[str, Any]) -> Iterator[str]:
     if status["rejected"] > status["learned"] > 0:
         yield "Most events were rejected, so the model knows only the rest."
+    if status.get("is_split_by_label"):
+        yield "The partitions differ much in their labels, so one worker reads them all."
+    if field := status.get("sorted_by"):
+        yield table(
+            [[f'The rows are sorted by "{field}", so they were learned in a random order.']]
+        )
     for key, meaning in (
         ("vanished_fields", "The latest events lack what nearly all before had"),
         ("empty_fields", "Seldom or never has a value"),

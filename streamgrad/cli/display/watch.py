@@ -65,7 +65,9 @@ def _counts(status: dict[str, Any]) -> str:
     rate = status["events_per_s"]
     parts = [f"{number(status['learned'])} learned", f"{number(rate and round(rate))} a second"]
     parts += [f"{number(status[name])} {name}" for name in ("rejected", "lost") if status[name]]
-    return ", ".join([*parts, f"lag {number(status['lag'])}", f"loss {number(status['loss'])}"])
+    return ", ".join(
+        [*parts, f"lag {number(status['lag'])}", f"served loss {number(status['served_loss'])}"]
+    )
 
 
 def _line(status: dict[str, Any]) -> str:

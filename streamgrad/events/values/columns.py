@@ -11,12 +11,24 @@ from streamgrad.events.values.quantities import as_number, as_seconds, read_rare
 from streamgrad.events.values.readings import Readings
 from streamgrad.jit import Array, inlined, kernel
 
+IN_ORDER = 0.9  # a trend above this
+
 
 def numbers_in(readings: Readings, cells: Cells, field: int, as_times: bool = False) -> Array:
     """NaN where there is none. Times are milliseconds since 1970; a small count stays in order."""
     found = np.full(len(cells.status), np.nan)
     _read_column(readings, cells, field, as_times, found)
     return found
+
+
+def trend_of(times: Array) -> float:
+    """Near 1 if they rise, near -1 if they fall, and 0 if too few differ to tell."""
+    times = times[times == times]
+    distinct, ranks = np.unique(times, return_inverse=True)
+    if len(distinct) < 3 or len(times) < 20:
+        return 0.0
+    rising, falling = (np.corrcoef(ranks, np.sort(ranks)[::way])[0, 1] for way in (1, -1))
+    return float(rising if rising > falling else -falling)
 
 
 def with_gaps_filled(times: Array, before: float) -> Array:

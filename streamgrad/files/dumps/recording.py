@@ -20,7 +20,7 @@ from streamgrad.config.source import Format, Framing
 from streamgrad.errors import DataError
 from streamgrad.events.cells import Cells
 from streamgrad.events.paths import FieldTree
-from streamgrad.files.dumps.messages import Messages, in_time_order
+from streamgrad.files.dumps.messages import Messages, by_timestamps
 from streamgrad.files.dumps.signatures import ABOUT_KEY, CHECKSUM_KEY
 from streamgrad.files.opening import CHUNK_BYTES
 from streamgrad.jit import Array, inlined, kernel
@@ -129,7 +129,7 @@ class Recording:
         self.events = sum(block.events for blocks in self._blocks.values() for block in blocks)
 
     def messages(self) -> Iterator[Messages]:
-        return in_time_order(self._read_partition(*key) for key in sorted(self._blocks))
+        return by_timestamps(self._read_partition(*key) for key in sorted(self._blocks))
 
     def _damaged(self) -> DataError:
         return DataError(f"{self._name}: the recording is cut or corrupt; copy or record it again")

@@ -10,9 +10,11 @@ from streamgrad.jit import Array, inlined, subroutine
 DOUBT, BIAS = range(2)  # the doubt is 1 - trust, so that zeros change nothing
 # Sums over events of the curvature h, the old total z, and the total that would have been best.
 _H_ZZ, _H_Z, _H, _H_Z_BEST, _H_BEST = range(2, 7)
+_LATEST_SQUARED_SLOPE, _LATEST_H = 7, 8  # means, which are alike while errors are as foreseen
 
 _PRIOR_CURVATURE = 100.0
-_MEMORY_EVENTS = 200_000
+_MEMORY_EVENTS, _LATEST_EVENTS = 200_000, 100
+_SHOCK = 5.0
 
 
 @inlined
@@ -25,7 +27,13 @@ def observe(
     fit: Array, old_total: float, served_total: float, slope: float, curvature: float
 ) -> None:
     """The cost's slope and curvature are those at the total that was served."""
-    pull = curvature * served_total - slope
+    # Errors just after a shock would outweigh all others for as long as they are remembered.
+    weight = min((_SHOCK * fit[_LATEST_H] + 1e-9) / (fit[_LATEST_SQUARED_SLOPE] + 1e-9), 1.0) ** 2
+    fit[_LATEST_SQUARED_SLOPE] += (slope * slope - fit[_LATEST_SQUARED_SLOPE]) * (
+        1 / _LATEST_EVENTS
+    )
+    fit[_LATEST_H] += (curvature - fit[_LATEST_H]) * (1 / _LATEST_EVENTS)
+    pull, curvature = weight * (curvature * served_total - slope), weight * curvature
     fit[_H_ZZ] += curvature * old_total * old_total
     fit[_H_Z] += curvature * old_total
     fit[_H] += curvature
@@ -35,7 +43,7 @@ def observe(
 
 @subroutine
 def refit(fit: Array, new_events: float, age: float) -> None:
-    for at in range(_H_ZZ, len(fit)):
+    for at in range(_H_ZZ, _H_BEST + 1):
         fit[at] *= 1 - new_events / min(max(age, 2000), _MEMORY_EVENTS)
     squares, count = fit[_H_ZZ] + _PRIOR_CURVATURE, fit[_H] + _PRIOR_CURVATURE
     product, determinant = fit[_H_Z_BEST] + _PRIOR_CURVATURE, squares * count - fit[_H_Z] ** 2

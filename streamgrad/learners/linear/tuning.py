@@ -7,8 +7,8 @@ from streamgrad.features.spec import Spec
 from streamgrad.jit import Array
 
 ERROR_LIMIT, MEAN_WEIGHT, LARGEST_ERROR = 1, 2, 3  # after the age
-CALIBRATION = slice(4, 11)
-TOTALS = 11
+CALIBRATION = slice(4, 13)
+TOTALS = 13
 
 # Of a group. POWER is the mean square of AGREEMENT. LEVEL is its mean part of a row's total, and
 # PRESENCE the mean sum of its features' values.

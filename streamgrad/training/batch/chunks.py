@@ -54,6 +54,7 @@ class Census:
 
     def __init__(self, spec: Spec) -> None:
         self.uses = np.zeros(table_size(spec), np.int64)  # of each weight
+        self.groups = np.zeros(len(self.uses), np.uint16)  # and a group that it is in
         # In how many rows each word is; for a classifier, by label.
         self.words = np.zeros((2, len(self.uses) if spec.features.text else 0), np.int64)
         self.positives = 0
@@ -79,7 +80,7 @@ class Census:
             self.statuses = +self.statuses
             self.labels = Sums(*np.add(self.labels, labels).tolist())
             self.positives += int(is_positive.sum())
-            _count(rows.indices[used], self.uses)
+            _count(rows.indices[used], rows.groups, self.uses, self.groups)
             if self.words.size:
                 is_text = np.array([kind == "text" for kind, _ in featurizer.layout.group_names])
                 _count_words(rows, is_text, is_positive.view(np.uint8), self.words)
@@ -160,10 +161,11 @@ class ChunkMaker:
 
 
 @kernel
-def _count(indices: Array, counts: Array) -> None:
+def _count(indices: Array, groups: Array, counts: Array, groups_by_index: Array) -> None:
     for at in range(len(indices)):
         prefetch(counts, indices[min(at + _LOOK_AHEAD, len(indices) - 1)])
         counts[indices[at]] += 1
+        groups_by_index[indices[at]] = max(groups_by_index[indices[at]], groups[at])
 
 
 @kernel

@@ -5,9 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streamgrad.errors import DataError
+from streamgrad.features.layout import Layout
 from streamgrad.features.spec import Spec
 from streamgrad.jit import Array
 from streamgrad.training.batch.chunks import Census
+
+_MANY_VALUES = 50
+_STRONGEST = 1e4
 
 
 class Solution(NamedTuple):
@@ -33,6 +37,29 @@ def penalties_for(spec: Spec, census: Census, columns: Array, l2: float) -> Arra
         is_word = counts.any(axis=0)
         penalties[is_word] /= _word_sizes(counts[:, is_word], census) ** 2
     return penalties
+
+
+def category_sets(spec: Spec, census: Census, columns: Array) -> list[Array]:
+    """For each field or cross of many values: where its weights are among the columns."""
+    layout, groups = Layout(spec), census.groups[columns]
+    is_named = np.array([kind != "text" for kind, _ in layout.group_names])
+    places = np.flatnonzero(is_named[groups] & (columns >= layout.first_hashed))
+    places = places[np.argsort(groups[places], kind="stable")]
+    sets = np.split(places, np.flatnonzero(np.diff(groups[places])) + 1)
+    return [found for found in sets if len(found) >= _MANY_VALUES]
+
+
+def fitting_penalty(solution: Solution, places: Array, rows: int, dispersion: float) -> float:
+    """The penalty for weights that differ as much as these do beyond chance, in rows."""
+    curvatures = rows * solution.curvatures[places] + 1e-30
+    # Each weight as it would be with no penalty, and the variance that chance gives that.
+    free = solution.weights[places] * (1 + rows * solution.penalties[places] / curvatures)
+    chance, variance = (dispersion + 1e-30) / curvatures, 0.0
+    for _ in range(5):
+        trust = (chance.min() / (variance + chance)) ** 2
+        variance = max(float(trust @ (free**2 - chance) / trust.sum()), 0.0)
+    error = float(chance.min() * np.sqrt(2 / trust.sum()))
+    return float(np.clip(dispersion / (variance + error), 1, _STRONGEST))
 
 
 def _word_sizes(counts: Array, census: Census) -> Array:

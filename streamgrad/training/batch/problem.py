@@ -28,11 +28,20 @@ from streamgrad.training.batch import descent, exact
 from streamgrad.training.batch.chunks import ChunkMaker, batch_featurizer
 from streamgrad.training.batch.dask_shards import DaskShards, connect
 from streamgrad.training.batch.gradients import renumber
-from streamgrad.training.batch.objective import Solution, penalties_for, require_finite
+from streamgrad.training.batch.objective import (
+    Solution,
+    category_sets,
+    fitting_penalty,
+    penalties_for,
+    require_finite,
+)
 from streamgrad.training.batch.shards import Shards, StoredShards, StreamedShards, cores
 from streamgrad.training.solver import Solver
 
 log = logging.getLogger(__name__)
+
+_FIRST_PENALTY = 100.0  # in rows; strong, since a weak one would hide what chance explains
+_ROUGH_FITS, _ROUGH_TOLERANCE = 2, 1e-5
 
 
 class Problem:
@@ -48,18 +57,36 @@ class Problem:
         self._latest: Array | None = None  # weights, for the next solve to start from
 
     def solve(self, learning: Learning, on_progress: OnProgress | None = None) -> Solution:
-        penalties = partial(penalties_for, self.spec, self.census)
+        """With no `l2`, each field of many values gets the penalty that the data shows for it."""
+        columns = self.sums.columns[1:] if isinstance(self.sums, exact.Gram) else self.sums.columns
+        penalties, rows = (
+            penalties_for(self.spec, self.census, columns, learning.l2),
+            self.census.learned,
+        )
+        is_given = learning.l2 or (self._solver.name == "gd" and learning.rate)
+        sets = [] if is_given else category_sets(self.spec, self.census, columns)
+        for places in sets:
+            penalties[places] = _FIRST_PENALTY / rows
+        for _ in range(_ROUGH_FITS if sets else 0):
+            rough = self._solve(learning, penalties.copy(), _ROUGH_TOLERANCE, None)
+            for places in sets:
+                penalties[places] = (
+                    fitting_penalty(rough, places, rows, self.loss.dispersion(rough.cost)) / rows
+                )
+        return self._solve(learning, penalties, self._solver.tolerance, on_progress)
+
+    def _solve(
+        self, learning: Learning, chosen: Array, tolerance: float, on_progress: OnProgress | None
+    ) -> Solution:
         if isinstance(self.sums, exact.Gram):
-            columns = self.sums.columns[1:]
-            return exact.solve_exactly(self.sums, self.spec, penalties(columns, learning.l2))
+            return exact.solve_exactly(self.sums, self.spec, chosen)
 
         def on_step(share: float) -> None:
             if on_progress:
                 on_progress(self.census.learned, share)
 
         costs, solver = self.sums, self._solver
-        stopping = descent.Stopping(solver.tolerance, solver.iterations, on_step)
-        chosen = penalties(costs.columns, learning.l2)
+        stopping = descent.Stopping(tolerance, solver.iterations, on_step)
         if solver.name == "gd" and learning.rate:
             return descent.descend(costs, chosen, learning.rate, stopping)
         start = np.zeros(len(chosen)) if self._latest is None else self._latest
@@ -69,7 +96,8 @@ class Problem:
         except descent.Separable:
             l2 = 1 / self.census.learned
             log.warning("The linear fields separate the classes, so l2 = %.3g is used, not 0", l2)
-            return self.solve(replace(learning, l2=l2), on_progress)
+            chosen = np.where((chosen == 0) & (costs.columns > 0), l2, chosen)
+            return self._solve(learning, chosen, tolerance, on_progress)
         self._latest = solution.weights
         return solution
 

@@ -17,7 +17,7 @@ _EVENTS_A_SLICE = 2000
 
 class Passes(NamedTuple):
     repeats: int = 1
-    shuffle: bool = False
+    shuffle: bool | None = None
     seed: int = 0
 
 

@@ -1,25 +1,59 @@
 """Online learning over a stream of events."""
 
+import tempfile
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import chain
+
+from msgspec.structs import replace
 
 from streamgrad.config import Config
 from streamgrad.errors import DataError
 from streamgrad.events.cells import Cells
 from streamgrad.events.read_ahead import SLICES_AHEAD, read_ahead
-from streamgrad.events.stream import EventStream
+from streamgrad.events.spool import Spool
+from streamgrad.events.stream import EventSlice, EventStream
+from streamgrad.features.spec import Spec
 from streamgrad.features.stages import staged
 from streamgrad.jit import Array
 from streamgrad.model.costs import Sums
 from streamgrad.model.file import load_state
 from streamgrad.model.state import ModelState
+from streamgrad.protocol.worker import OnScores
 from streamgrad.reports.strongest import NAMING_EVENTS, name_strongest
 from streamgrad.reports.verdict import absence_as_class, has_one_class
 from streamgrad.training.online.passes import Passes, reordered
 from streamgrad.training.online.rounds import Rounds
+from streamgrad.training.online.sortedness import Sortedness
 
 _NAMING_CELLS = 1_000_000
+
+
+def train_in_any_order(
+    config: Config, stream: EventStream, workers: int, passes: Passes
+) -> tuple[ModelState, str | None]:
+    """Learn the rows again, shuffled, if they prove to be sorted; and say by which field."""
+    spec = _spec_of(config)
+    sortedness, kept = Sortedness(spec), []
+
+    def watched() -> Iterator[EventSlice]:
+        for events in staged(stream, spec, labelled=True):
+            sortedness.observe(events.cells)
+            if not stream.is_repeatable and sortedness.is_possible:
+                kept.append((spool.write(events.cells), events.origin, events.rows))
+            yield events
+
+    with tempfile.TemporaryFile() as file:
+        spool = Spool(file)
+        model = _learn(config, watched(), workers, passes)
+        if (field := sortedness.sorted_by) is None:
+            return model, None
+        again = (
+            staged(stream, spec, labelled=True)
+            if stream.is_repeatable
+            else (EventSlice(spool.read(at), origin, rows) for at, origin, rows in kept)
+        )
+        return _learn(config, again, workers, passes._replace(shuffle=True), logs=False), field
 
 
 def train(
@@ -32,10 +66,30 @@ def train(
     """`on_predictions` gets the rows' predictions, each by the model of `label.delay` before."""
     column = "predictions" if config.label.delay is None else "served_predictions"
     on_scores = (lambda scores: on_predictions(getattr(scores, column))) if on_predictions else None
+    return _learn(
+        config, staged(stream, _spec_of(config), True), workers, passes or Passes(), on_scores
+    )
+
+
+def _spec_of(config: Config) -> Spec:
+    """Values are read as the model that it starts from has them."""
+    spec, path = Spec.of(config), config.model.start_from
+    return replace(spec, as_stored=load_state(path).spec.as_stored) if path else spec
+
+
+def _learn(
+    config: Config,
+    slices: Iterator[EventSlice],
+    workers: int,
+    passes: Passes,
+    on_scores: OnScores | None = None,
+    logs: bool = True,
+) -> ModelState:
     seed = load_state(config.model.start_from) if config.model.start_from else None
-    rounds: Rounds = Rounds(config, workers, seed, on_scores, lambda _: rounds.rejects.log_new())
-    spec = rounds.model.spec
-    slices = reordered(staged(stream, spec, labelled=True), passes or Passes())
+    rounds: Rounds = Rounds(
+        config, workers, seed, on_scores, lambda _: rounds.rejects.log_new() if logs else None
+    )
+    spec, slices = rounds.model.spec, reordered(slices, passes)
     latest: deque[Cells] = deque()
     naming_events, latest_events = min(NAMING_EVENTS, _NAMING_CELLS // len(spec.fields)), 0
     for events, ready in read_ahead(

@@ -25,7 +25,7 @@ def test_a_field_that_never_comes_is_an_error_that_names_its_near_match(tmp_path
 
 
 def test_a_field_that_is_always_null_or_has_no_near_match_is_missing(tmp_path, caplog):
-    data = save(tmp_path / "d.jsonl", [row | {"prices": None} for row in clicks(4000)])
+    data = save(tmp_path / "d.jsonl", [row | {"prices": None} for row in clicks(12_000)])
     state = train(make_config(numeric=["prices", "weight"], categorical=["shop"]), data)
     assert 'No event has "weight"' in caplog.text
     assert status_of(state, {})["empty_fields"] == ["prices", "weight"]

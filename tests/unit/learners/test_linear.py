@@ -38,6 +38,30 @@ def test_textbook_methods_match_numpy(schedule, rate_at, batch_size, l2, loss):
     )
 
 
+def default_method(x, labels, rate):
+    """The formula in docs/reference/learning.md, for the logistic loss."""
+    weights, squares = np.zeros((2, x.shape[1]))
+    for row, label in zip(x, labels, strict=True):
+        prediction = 1 / (1 + np.exp(-weights @ row))
+        gradient = prediction - label
+        curvature = max(prediction * (1 - prediction), 0.2 * abs(gradient), 0.001)
+        emphases = np.append(4.0, np.ones(len(row) - 1))  # the intercept counts as twice its size
+        squares = np.minimum(squares + emphases * (gradient * row) ** 2, 1000)
+        rates = rate * emphases / np.sqrt(squares + 0.1)
+        weights -= rates * gradient * row / (1 + curvature * rates @ row**2)
+    return weights
+
+
+def test_the_default_method_matches_numpy():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(5000, 3)) * (random.random((5000, 3)) < 0.7)
+    y = (x @ [1, -2, 0.5] + 1 > random.logistic(size=len(x))) * 1.0
+    config = make_config(model={"rate": 0.3, "scaling": False}, linear=["a", "b", "c"])
+    learned = Learned(config, rows_of(a=x[:, 0], b=x[:, 1], c=x[:, 2], y=y), batch_events=333)
+    expected = default_method(np.column_stack([np.ones(len(x)), x]), y, 0.3)
+    assert learned.weights[:4] == pytest.approx(expected, abs=1e-4)
+
+
 def test_weights_correct_for_down_sampled_negatives():
     random = np.random.default_rng(0)
     labels = random.random(400_000) < 0.05

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import streamgrad
+from streamgrad.jit import kernel
 from streamgrad.learners.losses import LOSSES
 from streamgrad.learners.losses.link import (
     Link,
@@ -17,6 +18,8 @@ from streamgrad.learners.losses.link import (
     online_derivatives,
     prediction_from,
 )
+
+online_in_a_kernel = kernel(online_derivatives.py_func)
 
 
 @pytest.mark.parametrize("loss", LOSSES.values(), ids=LOSSES)
@@ -30,7 +33,7 @@ def test_derivatives_match_differences_of_the_cost(loss, total, label):
     assert curvature == pytest.approx((above[1] - below[1]) / (2 * step))
     prediction = prediction_from.py_func(link, total)
     assert cost_of.py_func(link, prediction, label) == pytest.approx(loss.reported_cost(cost, link))
-    online_slope, damping = online_derivatives.py_func(link, prediction, label)
+    online_slope, damping = online_in_a_kernel(link, prediction, label)
     assert online_slope == pytest.approx(slope) and damping >= curvature - 1e-12
 
 

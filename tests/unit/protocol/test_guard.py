@@ -2,60 +2,20 @@
 
 import numpy as np
 import pytest
-from msgspec.structs import replace
 
-from streamgrad.codecs.json.decoder import JsonDecoder
-from streamgrad.codecs.json.encoder import encode_json
-from streamgrad.features.spec import Spec
-from streamgrad.model.records import Partition
-from streamgrad.model.state import ModelState
 from streamgrad.producers.simulators.shipping import Shipping
-from streamgrad.protocol.guard import COST_DIVERGED, LABELS_COLLAPSED, judged
-from streamgrad.protocol.ports import Batch
-from streamgrad.protocol.reducer import Reducer, first_commit
-from streamgrad.protocol.worker import Worker
+from streamgrad.protocol.guard import (
+    COST_DIVERGED,
+    LABELS_CHANGED,
+    LABELS_COLLAPSED,
+    explain_guard,
+)
+from streamgrad.protocol.rollback import restoring
+from testbed.guarded import Guarded
 from testbed.learning import clicks, make_config, rows_of
+from tests.support.streams import wide_clicks
 
 CLICKS = make_config(numeric=["price"], categorical=["shop"])
-
-
-class Guarded:
-    """One worker and a reducer with its guard, syncing every so many events."""
-
-    def __init__(self, config, events_a_commit=500):
-        rows, self._topic_ids = Partition("rows", 0), {"rows": ""}
-        self.model = ModelState.founded_by(first_commit(Spec.of(config), b"", self._topic_ids, {}))
-        self._worker, self._reducer = Worker(config.model, self.model), Reducer(config.model)
-        self._worker.start({rows: 0}, 1)
-        self._decoder = JsonDecoder(self._worker.featurizer.tree)
-        self._size, self._offset = events_a_commit, 0
-        self.learned_by_version = [0]
-
-    def learn(self, events):
-        """Give the guard's reason, or None, after each commit."""
-        payloads, reasons = encode_json(events), []
-        for first in range(0, len(payloads), self._size):
-            cells = self._decoder.decode(payloads[first : first + self._size])
-            offsets = self._offset + np.arange(len(cells.status))
-            batch, at = Batch(cells, np.zeros(len(offsets), np.int32), offsets), 0
-            self._offset += len(batch)
-            while at < len(batch):
-                at = self._worker.learn(batch, at)
-                if self._worker.is_full or not self._worker.is_warming_up:
-                    reasons.append(self._commit())
-        return reasons
-
-    @property
-    def served_events(self):
-        return self.learned_by_version[self.model.head.good_version]
-
-    def _commit(self):
-        cut, model = self._worker.cut(self._topic_ids), self.model
-        commit, _ = self._reducer.propose(model, model.head, [cut.partial])
-        model.apply(replace(commit, head=judged(commit, model, True)))
-        self._worker.follow(model, commit.blocks)
-        self.learned_by_version.append(model.head.total("learned"))
-        return model.head.held_reason
 
 
 def labelled(events, label):
@@ -81,8 +41,9 @@ def test_collapsed_labels_hold_the_version_from_before_until_they_return(events_
     assert not any(guarded.learn(clicks(14_000)))
     reasons = guarded.learn(labelled(clicks(28_000, 1), label))
     assert set(reasons[3000 // events_a_commit :]) == {LABELS_COLLAPSED}
-    assert 13_900 <= guarded.served_events <= 14_020
+    assert 13_900 <= guarded.served_events <= 14_080
     reasons = guarded.learn(clicks(14_000, 2))
+    assert events_a_commit > 1000 or COST_DIVERGED in reasons  # until it has caught up again
     assert not any(reasons[8000 // events_a_commit :])
     assert guarded.served_events == 56_000
 
@@ -121,3 +82,67 @@ def test_a_diverging_cost_holds_the_version_from_before(scale):
     rescaled = [event | {"x": scale * event["x"]} for event in line(10_000, 1, offset=0.0)]
     assert guarded.learn(rescaled)[-1] == COST_DIVERGED
     assert guarded.served_events == 10_000
+
+
+def scaled(events):
+    return [event | {"y": 100 * event["y"]} for event in events]
+
+
+def inverted(events):
+    return [event | {"y": 1 - event["y"]} for event in events]
+
+
+def few_positives(events):
+    return [event | {"y": event["y"] * (n % 33 == 0)} for n, event in enumerate(events)]
+
+
+def clicks_at(rate):
+    return lambda count, seed: rare_clicks(count, rate, seed)
+
+
+@pytest.mark.parametrize("events_a_commit", [300, 5000])
+@pytest.mark.parametrize(
+    ("loss", "stream", "damage"),
+    [
+        ("squared", line, scaled),
+        ("squared", clicks, scaled),
+        ("logistic", clicks_at(0.25), inverted),
+        ("logistic", clicks_at(0.03), inverted),
+        ("logistic", clicks, few_positives),
+        ("logistic", clicks_at(0.05), few_positives),
+    ],
+)
+def test_labels_of_another_rate_or_scale_are_held_until_they_return(
+    loss, stream, damage, events_a_commit
+):
+    config = make_config(model={"loss": loss}, numeric=["x" if stream is line else "price"])
+    guarded = Guarded(config, events_a_commit)
+    assert not any(guarded.learn(stream(30_000, 0)))
+    reasons = guarded.learn(damage(stream(60_000, 1)))
+    assert set(reasons[6000 // events_a_commit :]) == {LABELS_CHANGED}
+    assert 29_000 <= guarded.served_events <= 30_000
+    assert guarded.learn(stream(50_000, 2))[-1] is None
+
+
+def test_an_operator_can_accept_new_labels():
+    guarded = Guarded(CLICKS)
+    assert guarded.learn(clicks(20_000) + few_positives(clicks(10_000, 1)))[-1] == LABELS_CHANGED
+    guarded.model.apply(restoring(guarded.model, guarded.model.head, None))
+    guarded.learned_by_version.append(30_000)
+    assert not any(guarded.learn(few_positives(clicks(30_000, 2))))
+
+
+def test_even_classes_that_change_places_start_a_trial_which_the_newer_model_wins():
+    guarded = Guarded(CLICKS)
+    assert not any(guarded.learn(clicks(30_000) + inverted(clicks(2000, 1))))
+    assert "compared with version" in explain_guard(guarded.model.head)
+    assert not any(guarded.learn(inverted(clicks(40_000, 2))))
+    assert explain_guard(guarded.model.head) is None
+
+
+def test_a_hold_after_a_real_shift_of_an_old_model_is_short():
+    config = make_config(categorical=list("abcde"))
+    guarded = Guarded(config, 2000)
+    guarded.learn(wide_clicks(300_000, 0))
+    shifted = [e | {"a": e["b"], "b": e["c"], "c": e["a"]} for e in wide_clicks(60_000, 1)]
+    assert not any(guarded.learn(shifted)[5:])

@@ -16,7 +16,7 @@ CLICKS = make_config(numeric=["price"], categorical=["shop"])
 @pytest.mark.parametrize(
     ("verdict", "events", "config"),
     [
-        ("noisy", lambda: clicks(1500), CLICKS),
+        ("noisy", lambda: clicks(1200), CLICKS),
         ("converged", lambda: clicks(150_000), CLICKS),
         ("improving", lambda: wide_clicks(20_000, 1), make_config(categorical=list("abcde"))),
         (

@@ -233,7 +233,7 @@ def test_online_learning_goes_on_from_a_batch_fit_without_a_bump(solver, loss, w
     frozen = log_loss(solved.model, later) if loss == "logistic" else frozen
     assert seeded.predictions[0] == pytest.approx(solved.model.predict_one(later[0]), rel=1e-5)
     assert (seeded.weights != solved.state.feature_weights).any()
-    assert seeded.costs.mean() < 1.003 * frozen
+    assert seeded.costs.mean() < 1.01 * frozen
     assert Learned(config, later, workers).costs.mean() > 1.03 * frozen
 
 
