@@ -13,7 +13,7 @@ import pandas as pd
 from confluent_kafka import Producer
 
 from benchmarks.harness import print_header, print_row
-from benchmarks.streams import find_streams, json_pipeline
+from benchmarks.streams import as_json, find_streams, json_pipeline
 from streamgrad import load
 from streamgrad.kafka.broker import LocalBroker
 

@@ -14,7 +14,7 @@ import pandas as pd
 
 import streamgrad
 from benchmarks.harness import print_header, print_row
-from benchmarks.streams import find_streams, json_pipeline
+from benchmarks.streams import as_json, find_streams, json_pipeline
 from streamgrad.kafka.broker import LocalBroker, free_port
 from streamgrad.model.costs import Sums
 from streamgrad.producers.publisher import Publisher

@@ -182,7 +182,7 @@ class _Judge:
             bar = max(stale, _cost(self.guard.usual))
             is_worse, is_as_good = cost > 3 * bar, cost <= bar
         has_won = is_as_good or not (is_worse or self.reason)
-        lead = max(lead, 0) + 1 if has_won else min(lead, 0) - is_worse
+        lead = max(lead, 0) + 1 if has_won else min(lead, 0) - 1
         if abs(lead) >= _WINDOWS_TO_DECIDE:
             self.reason = None if lead > 0 else COST_DIVERGED
         is_over = lead >= _WINDOWS_TO_DECIDE and not self._has_jumped(window)
