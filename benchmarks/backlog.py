@@ -18,6 +18,7 @@ from streamgrad import load
 from streamgrad.kafka.broker import LocalBroker
 
 PARTITIONS = 4
+RUNS = {"1": (1, ""), "4": (4, ""), "4, from the start": (4, "alone_events = 0")}
 
 
 def skewed(frame):
@@ -51,8 +52,9 @@ def publish(pipeline, frame, partitions):
     producer.flush()
 
 
-def from_backlog(stream, frame, split, workers, broker, folder):
+def from_backlog(stream, frame, split, workers, sync, broker, folder):
     with json_pipeline(stream, broker, folder) as pipeline:
+        pipeline.edit("[label]", f"[sync]\n{sync}\n[label]")
         publish(pipeline, frame, SPLITS[split](frame))
         pipeline.run("run", "--workers", workers, "--until-end")
         pipeline.run("export", "-o", folder / "model", "--no-feature-names")
@@ -71,16 +73,16 @@ def main():
             learned, later = np.split(np.arange(stream.rows), [stream.rows * 4 // 5])
             labels, expected = stream.score(stream.learn(learned), later)
             frame = pd.read_csv(stream.path, nrows=len(learned))
-            for workers in (1, 4):
+            for name, (workers, sync) in RUNS.items():
                 cells = []
                 for split in arguments.splits:
                     model = from_backlog(
-                        stream, frame, split, workers, broker.address, Path(folder)
+                        stream, frame, split, workers, sync, broker.address, Path(folder)
                     )
                     found = stream.score(model, later)[1]
                     loss = stream.loss(labels, found) / stream.loss(labels, expected)
                     cells.append(f"{loss - 1:+.1%}, {found.mean() / expected.mean() - 1:+.1%}")
-                print_row(stream.name, workers, *cells)
+                print_row(stream.name, name, *cells)
 
 
 if __name__ == "__main__":

@@ -49,6 +49,7 @@ def measure_both(stream, rows, pipeline):
         publisher.confirm()
         wait_for(lambda: live.state.head.total("learned") == len(events))
         blocks = live.state.costs.blocks()
+    client.close()
     reported = Sums.over(blocks[blocks[:, 0].cumsum() > first]).mean_served_cost()
     return reported, stream.loss(stream.labels[first : len(events)], np.array(predictions))
 

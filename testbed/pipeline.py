@@ -46,7 +46,8 @@ class Pipeline:
     def __init__(self, name, broker, folder):
         self.name, self.broker, self.folder = name, broker, folder
         self.config_path = folder / f"{name}.toml"
-        self.config_path.write_text(shipping_config(name, broker) + "[sync]\nwarmup_s = 0.5\n")
+        sync = "[sync]\nwarmup_s = 0.5\nalone_events = 0\n"  # so that small tests merge too
+        self.config_path.write_text(shipping_config(name, broker) + sync)
         self.services = []
 
     def __enter__(self):

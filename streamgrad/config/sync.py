@@ -12,6 +12,7 @@ class Sync(Section, frozen=True, kw_only=True):
     start: Any = "beginning"  # or "end", or a time, which TOML gives as text, a date or a datetime
     interval_s: Annotated[float, Meta(gt=0, le=60)] = 1.0
     warmup_s: Positive = 3.0
+    alone_events: Annotated[int, Meta(ge=0)] = 500_000
     guard: bool = True
     snapshot_s: Positive = 600.0
     snapshot_mb: Positive = 64.0

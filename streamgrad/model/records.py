@@ -103,6 +103,7 @@ class Head(Record, frozen=True, kw_only=True):
     guard: Guard = Guard()
     restored_version: int | None = None
     is_split_by_label: bool = False
+    alone_until: int = 0
     presence: bytes = b""
 
     def frontier(self) -> dict[Partition, int]:

@@ -74,6 +74,14 @@ def _reached(progress: Progress) -> float:
     return progress.reached_ms or 0.0
 
 
+def has_one_reader(head: Head) -> bool:
+    """A warm-up must see all kinds of event. A young model must sync so often that one worker
+    gets through its first backlog sooner than several.
+    """
+    is_young = sum(map(head.total, ("learned", "rejected", "skipped", "lost"))) < head.alone_until
+    return head.scaling is None or is_young or head.is_split_by_label
+
+
 def is_split_by_label(head: Head) -> bool:
     """A worker that sees mostly one class learns what no merge can put right."""
     counts, sums, squares = (

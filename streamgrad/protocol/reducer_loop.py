@@ -119,15 +119,13 @@ class ReducerLoop:
         config, ports = self._config, self._ports
         # Ids first: a topic made anew in between then gets its frontier reset.
         topic_ids = ports.topics.ids()
+        starts, now_ms = ports.topics.start_offsets(), int(now_s * 1000)
+        backlog = sum(ports.topics.end_offsets(starts).values()) - sum(starts.values())
         commit = first_commit(
-            Spec.of(config),
-            ports.new_id(),
-            topic_ids,
-            ports.topics.start_offsets(),
-            int(now_s * 1000),
-            ports.load_seed(),
+            Spec.of(config), ports.new_id(), topic_ids, starts, now_ms, ports.load_seed()
         )
-        self._append(commit)
+        alone_until = min(backlog, config.sync.alone_events)
+        self._append(replace(commit, head=replace(commit.head, alone_until=alone_until)))
 
     def _read_updates(self, head: Head, timeout_s: float, now_s: float) -> _Updates:
         """What has arrived whole."""

@@ -16,7 +16,7 @@ from streamgrad.model.state import ModelState
 from streamgrad.protocol.chunks import CHUNK_BYTES, split
 from streamgrad.protocol.follower import ModelFollower
 from streamgrad.protocol.guard import version_on_trial
-from streamgrad.protocol.pacing import Pacer
+from streamgrad.protocol.pacing import Pacer, has_one_reader
 from streamgrad.protocol.ports import NO_HORIZON, Batch, GroupMember, Log, NewId, RejectSink, Topics
 from streamgrad.protocol.staging import Staging
 from streamgrad.protocol.worker import Cut, Worker
@@ -147,9 +147,7 @@ class WorkerLoop:
         if (version := version_on_trial(head)) != (worker.trusted and worker.trusted.head.version):
             found = None if version is None else self.follower.load_version(version)
             worker.trusted, head = found and found.state, worker.model.head
-        # A warm-up must see all kinds of event, whichever partitions they are in.
-        is_one = head.is_split_by_label or worker.is_warming_up
-        ports.source.read_as_one(ports.topics.partitions() if is_one else None)
+        ports.source.read_as_one(ports.topics.partitions() if has_one_reader(head) else None)
         self._horizon = self._pacer.horizon(head, set(ports.source.assignment), now_s)
         self._paced_for = head, now_s
 

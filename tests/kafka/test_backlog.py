@@ -44,13 +44,14 @@ def assert_as_good_as_from_a_file(path):
     assert model.predict(LATER).mean() == pytest.approx(control.predict(LATER).mean(), rel=0.05)
 
 
-@pytest.mark.parametrize(("split", "workers"), [("label", 3), ("shop", 1), ("shop", 3)])
-def test_workers_learn_a_split_backlog_as_one_file(pipeline, tmp_path, split, workers):
+@pytest.mark.parametrize(("split", "alone"), [("label", 0), ("shop", 0), ("shop", 15_000)])
+def test_workers_learn_a_split_backlog_as_one_file(pipeline, tmp_path, split, alone):
     def stamp_of(n):
         return 1 if n % 997 == 5 else START_MS + 10 * n
 
     publish(pipeline, PLACES[split], stamp_of)
-    status = pipeline.report("run", "--workers", workers, "--until-end")
+    pipeline.edit("model.bits", f"sync.alone_events = {alone}\nmodel.bits")
+    status = pipeline.report("run", "--workers", 3, "--until-end")
     assert (status["learned"], status["held_reason"]) == (len(EVENTS), None)
     assert status["is_split_by_label"] == (split == "label")
     pipeline.run("export", "-o", tmp_path / "model")

@@ -111,9 +111,7 @@ def _learn_online(
     with ExitStack() as stack:
         lines = stack.enter_context(replacing(predictions)) if predictions else None
         config, stream = source.config, source.stream(stack.enter_context(progress("Learning")))
-        keeps_order = (
-            lines or source.bounds or config.label.delay is not None or not config.model.tunes_rates
-        )
+        keeps_order = lines or source.bounds or not config.model.tunes_rates
         if passes.shuffle is None and not keeps_order:
             model, field = training.train_in_any_order(config, stream, workers, passes)
         else:
