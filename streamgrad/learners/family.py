@@ -12,7 +12,7 @@ from streamgrad.errors import ConfigError
 from streamgrad.features.rows import Rows
 from streamgrad.features.spec import Spec
 from streamgrad.jit import Array
-from streamgrad.learners.blocks import Block, WorkingBlock
+from streamgrad.learners.blocks import Block, WorkingBlock, blend, merge_parts
 from streamgrad.learners.losses.link import Link
 
 AGE = 0  # the place in every tuning of the count of events learned
@@ -97,3 +97,10 @@ class Family(ABC):
     def rates(self, learning: Learning, tuning: Array) -> dict[str, float]:
         """Its present learning rates, for operators."""
         return {}
+
+
+def blend_tunings(now: Array, start: Array, end: Array, memory_events: float) -> Array:
+    """For values that forget in so many events: as if a worker's had followed the others'."""
+    gains = [max(tuning[AGE] - start[AGE], 0) / memory_events for tuning in (end, now)]
+    # Uncompiled, since one call does not repay loading a kernel.
+    return blend.py_func(start, end, now, merge_parts.py_func(*gains))  # type: ignore[attr-defined,no-any-return]

@@ -12,7 +12,7 @@ from streamgrad.model.parameters import LOOK_AHEAD, Parameters, copy_row, copy_v
 
 GAIN_UNITS = 256.0  # only a total's differences matter, and they stay exact at any age
 _MAX_GAIN = 1e5  # so that many workers' gains cannot wrap the total within one sync
-_BLENDED = -1.0
+_BLENDED, _AVERAGED = -1.0, -2.0
 
 
 class Merger:
@@ -53,7 +53,7 @@ class Merger:
 
 @cache
 def _limits(block: Block) -> Array:
-    limits = [column.adds_up_to or _BLENDED for column in block.columns]
+    limits = [c.adds_up_to or (_AVERAGED if c.is_averaged else _BLENDED) for c in block.columns]
     return np.repeat(limits, [column.width for column in block.columns])
 
 
@@ -105,6 +105,10 @@ def _merge(
         for column in range(len(values)):
             if limits[column] == _BLENDED:
                 values[column] = blend(before[column], after[column], values[column], parts)
+            elif limits[column] == _AVERAGED:
+                values[column] += (share or ours / (ours + theirs)) * (
+                    after[column] - values[column]
+                )
             else:
                 added = values[column] + (after[column] - before[column])
                 values[column] = min(max(added, 0.0), limits[column])

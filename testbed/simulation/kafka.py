@@ -98,6 +98,10 @@ class SimulatedTopics:
     def first_offsets(self, partitions):
         return self.start_offsets()
 
+    def end_offsets(self, partitions):
+        self._world.interrupt()
+        return {p: len(self._world.source[p.number].items) for p in partitions}
+
     def start_offsets(self):
         self._world.interrupt()
         return {Partition(TOPIC, n): stored.start for n, stored in enumerate(self._world.source)}

@@ -50,7 +50,7 @@ def simulated_config(warms_up, interval_s, family="linear"):
         "features": {"categorical": ["id", "partition"]},
         "model": MODEL | {"family": family, "bits": 9, "scaling": warms_up},
         "sync": {"interval_s": interval_s, "warmup_s": 0.3, "snapshots_kept": 3}
-        | {"snapshot_mb": 0.002, "rollback_s": 20},
+        | {"snapshot_mb": 0.002, "rollback_s": 20, "alone_events": 5},
     }
     return msgspec.convert(tables, Config)
 

@@ -10,6 +10,7 @@ from streamgrad.jit import Array, inlined, subroutine
 DOUBT, BIAS = range(2)  # the doubt is 1 - trust, so that zeros change nothing
 # Sums over events of the curvature h, the old total z, and the total that would have been best.
 _H_ZZ, _H_Z, _H, _H_Z_BEST, _H_BEST = range(2, 7)
+SUMS = slice(_H_ZZ, _H_BEST + 1)
 _LATEST_SQUARED_SLOPE, _LATEST_H = 7, 8  # means, which are alike while errors are as foreseen
 
 _PRIOR_CURVATURE = 100.0
@@ -41,10 +42,15 @@ def observe(
     fit[_H_BEST] += pull
 
 
+@inlined
+def memory_events(age: float) -> float:
+    return min(max(age, 2000), _MEMORY_EVENTS)
+
+
 @subroutine
 def refit(fit: Array, new_events: float, age: float) -> None:
     for at in range(_H_ZZ, _H_BEST + 1):
-        fit[at] *= 1 - new_events / min(max(age, 2000), _MEMORY_EVENTS)
+        fit[at] *= 1 - new_events / memory_events(age)
     squares, count = fit[_H_ZZ] + _PRIOR_CURVATURE, fit[_H] + _PRIOR_CURVATURE
     product, determinant = fit[_H_Z_BEST] + _PRIOR_CURVATURE, squares * count - fit[_H_Z] ** 2
     trust = min(max((product * count - fit[_H_BEST] * fit[_H_Z]) / determinant, 0.05), 2.0)

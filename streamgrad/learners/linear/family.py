@@ -1,6 +1,7 @@
 """The linear family."""
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from streamgrad.learners.blocks import Block, WorkingBlock
 from streamgrad.learners.family import AGE, ByBlock, Family, Learner
 from streamgrad.learners.linear.calibration import BIAS, DOUBT
 from streamgrad.learners.linear.carry_over import moved_entries, moved_tuning
-from streamgrad.learners.linear.rates import merge_tuning, rates_by_kind
+from streamgrad.learners.linear.rates import group_table, merge_tuning, rates_by_kind
 from streamgrad.learners.linear.tuning import (
     CALIBRATION,
     LOG_RATE,
@@ -53,7 +54,11 @@ class LinearFamily(Family):
         return first_tuning(self.spec)
 
     def merge_tuning(self, current: Array, before: Array, after: Array) -> Array:
-        return merge_tuning(current, before, after)
+        return merge_tuning(self._groups, current, before, after)
+
+    @cached_property
+    def _groups(self) -> Array:
+        return group_table(self.spec, Learning())
 
     def carry_over(self, old: Family, entries: ByBlock, tuning: Array) -> tuple[ByBlock, Array]:
         return {BLOCK: moved_entries(old.spec, self.spec, entries[BLOCK])}, moved_tuning(

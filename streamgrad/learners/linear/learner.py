@@ -15,9 +15,10 @@ from streamgrad.learners.family import AGE, ByBlock, Learner, Lesson
 from streamgrad.learners.linear.first_rates import FEWEST_TO_CHOOSE_RATES, choose_first_rates
 from streamgrad.learners.linear.history import History
 from streamgrad.learners.linear.method import Method
-from streamgrad.learners.linear.rates import group_table
+from streamgrad.learners.linear.rates import RETUNE_EVERY, group_table
 from streamgrad.learners.linear.sgd import (
     DEFERRED,
+    UNTUNED,
     Workspace,
     finish_batch,
     learn_rows,
@@ -49,7 +50,7 @@ class LinearLearner(Learner):
         self._work = Workspace(
             block,
             History.empty(),
-            np.zeros(2, np.int64),
+            np.zeros(3, np.int64),
             np.zeros(1),
             len(self._slots) - (1 << spec.bits),
             tuning[:TOTALS],
@@ -81,6 +82,7 @@ class LinearLearner(Learner):
         self._slots[indices, OLD_WEIGHT] = self._slots[indices, WEIGHT]
         self._slots[indices, OLD_TRACE] = self._slots[indices, TRACE]
         self._slots[indices, LAST_USE] = work.turnover[0]
+        work.counts[UNTUNED] = work.totals[AGE] % RETUNE_EVERY
         work.history.then["age"], work.history.then["fit"] = work.totals[AGE], work.fit[:2]
 
     @property

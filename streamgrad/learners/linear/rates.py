@@ -15,10 +15,18 @@ from streamgrad.features.layout import Layout
 from streamgrad.features.rows import Rows
 from streamgrad.features.spec import Spec
 from streamgrad.jit import Array, inlined, subroutine
-from streamgrad.learners.blocks import blend, merge_parts
-from streamgrad.learners.family import AGE
+from streamgrad.learners.family import AGE, blend_tunings
+from streamgrad.learners.linear.calibration import SUMS, memory_events
 from streamgrad.learners.linear.method import Method
-from streamgrad.learners.linear.tuning import AGREEMENT, LEVEL, LOG_RATE, POWER, PRESENCE, by_group
+from streamgrad.learners.linear.tuning import (
+    AGREEMENT,
+    CALIBRATION,
+    LEVEL,
+    LOG_RATE,
+    POWER,
+    PRESENCE,
+    by_group,
+)
 from streamgrad.learners.linear.weights import SLOT_FLOATS, WEIGHT
 
 RETUNE_EVERY = 32
@@ -130,18 +138,17 @@ def drain_of(state: Array, group: int) -> float:
     return _LEVEL_DRAIN * state[LEVEL, group] if is_always_there else 0.0
 
 
-def merge_tuning(now: Array, start: Array, end: Array) -> Array:
+def merge_tuning(groups: Array, now: Array, start: Array, end: Array) -> Array:
     ours, theirs = end[AGE] - start[AGE], now[AGE] - start[AGE]
     if ours <= 0:
         return now
     merged: Array = now + (end - now) * ours / (ours + max(theirs, 0))
     merged[AGE] = now[AGE] + ours
-    rates = [by_group(tuning)[LOG_RATE] for tuning in (start, end, now)]
-    # Uncompiled, since one call does not repay loading a kernel.
-    parts = merge_parts.py_func(ours / _MEMORY_EVENTS, theirs / _MEMORY_EVENTS)  # type: ignore[attr-defined]
-    blended = blend.py_func(*rates, parts)  # type: ignore[attr-defined]
-    by_group(merged)[LOG_RATE] = np.clip(blended, -_HIGHEST, _HIGHEST)
-    by_group(merged)[AGREEMENT] = by_group(end)[AGREEMENT]
+    memory = memory_events.py_func(now[AGE])  # type: ignore[attr-defined]
+    merged[CALIBRATION][SUMS] = blend_tunings(now, start, end, memory)[CALIBRATION][SUMS]
+    rates = by_group(blend_tunings(now, start, end, _MEMORY_EVENTS))[LOG_RATE]
+    by_group(merged)[LOG_RATE] = np.clip(rates, groups["floor"], groups["ceiling"])
+    by_group(merged)[AGREEMENT] = 0  # or every worker would act on it
     return merged
 
 

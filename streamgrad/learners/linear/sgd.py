@@ -57,7 +57,7 @@ from streamgrad.learners.losses.link import (
     prediction_from,
 )
 
-DEFERRED, BATCHED = range(2)  # what `Workspace.counts` counts
+DEFERRED, BATCHED, UNTUNED = range(3)  # what `Workspace.counts` counts
 
 f32 = np.float32
 _FIRST_SQUARES = 0.1
@@ -266,7 +266,8 @@ def _scatter(work: Workspace, rows: Rows, first: int, size: int, served_gradient
 @inlined
 def _tune(work: Workspace, rows: Rows, row: int) -> None:
     age = work.totals[AGE]
-    if int(age) % RETUNE_EVERY == 0:
+    work.counts[UNTUNED] = (work.counts[UNTUNED] + 1) % RETUNE_EVERY
+    if not work.counts[UNTUNED]:
         retune(work.groups, work.state, age)
         note_levels(work.state, work.block.floats, rows, row, age / RETUNE_EVERY)
         refit(work.fit, RETUNE_EVERY, age)

@@ -11,7 +11,11 @@ from streamgrad.learners.scoring import row_total
 
 BLOCK = "linear"
 MAX_SQUARES = 1000.0  # so that steps never shrink to nothing
-COLUMNS = Column("weight"), Column("squares", adds_up_to=MAX_SQUARES), Column("trace")
+COLUMNS = (
+    Column("weight"),
+    Column("squares", adds_up_to=MAX_SQUARES),
+    Column("trace", is_averaged=True),
+)
 # A working row, or *slot*. The old weight and trace are those of a delay ago.
 GAIN, WEIGHT, SQUARES, TRACE, OLD_WEIGHT, OLD_TRACE, LAST_USE = map(np.uint64, range(7))
 SLOT_FLOATS = np.uint64(8)

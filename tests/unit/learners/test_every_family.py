@@ -12,7 +12,7 @@ from streamgrad.learners.losses import LOSSES
 from streamgrad.learners.losses.link import prediction_from
 from streamgrad.model.file import save_state
 from streamgrad.reports.evaluation import evaluate
-from testbed.learning import Learned, clicks, make_config
+from testbed.learning import Learned, clicks, log_loss, make_config
 from tests.support.files import predictions, save
 
 
@@ -77,3 +77,11 @@ def test_every_route_scores_alike(config, tmp_path):
     link, total = model.state.link, sum(model.explain(asked[0]).values())
     explained = prediction_from.py_func(link, (total - link.centre) / link.spread)
     assert explained == pytest.approx(expected[0])
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_many_workers_give_a_model_as_good_as_one_does(family):
+    config = make_config(model={"family": family}, numeric=["price"], categorical=["shop"])
+    one, many = (Learned(config, clicks(30_000), workers).model for workers in (1, 32))
+    assert log_loss(many, clicks(10_000, 1)) < 1.01 * log_loss(one, clicks(10_000, 1))
+    assert all(np.abs(block).max() <= 1e4 for block in many.state.parameters.values.values())
