@@ -21,6 +21,8 @@ SELF_CONTAINED = [
 ]
 ON_PUBLIC_DATA = [
     "learning {}/streams",
+    "learning {}/streams --checks",
+    "learning {}/labels",
     "merging {}/streams",
     "merging {}/streams --shuffle",
     "backlog {}/streams --only adult california elec2 flights",

@@ -71,7 +71,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder, LocalBroker(Path(folder) / "kafka") as broker:
         for stream in find_streams(arguments.folder, arguments.only):
             learned, later = np.split(np.arange(stream.rows), [stream.rows * 4 // 5])
-            labels, expected = stream.score(stream.learn(learned), later)
+            costs, expected = stream.score(stream.learn(learned), later)
             frame = pd.read_csv(stream.path, nrows=len(learned))
             for name, (workers, sync) in RUNS.items():
                 cells = []
@@ -79,8 +79,8 @@ def main():
                     model = from_backlog(
                         stream, frame, split, workers, sync, broker.address, Path(folder)
                     )
-                    found = stream.score(model, later)[1]
-                    loss = stream.loss(labels, found) / stream.loss(labels, expected)
+                    found_costs, found = stream.score(model.state, later)
+                    loss = stream.loss(found_costs) / stream.loss(costs)
                     cells.append(f"{loss - 1:+.1%}, {found.mean() / expected.mean() - 1:+.1%}")
                 print_row(stream.name, name, *cells)
 

@@ -32,7 +32,7 @@ def on_files(stream, shuffled):
     for seed in range(SEEDS):
         learned, held = split(stream, seed, shuffled)
         losses += [
-            stream.loss(*stream.score(stream.learn(learned, workers, merge=merge), held)) / SEEDS
+            stream.loss(stream.score(stream.learn(learned, workers, merge=merge), held)[0]) / SEEDS
             for workers, merge in settings
         ]
     return [f"{losses[0]:.5g}", *(f"{loss / losses[0] - 1:+.1%}" for loss in losses[1:])]

@@ -51,7 +51,9 @@ def measure_both(stream, rows, pipeline):
         blocks = live.state.costs.blocks()
     client.close()
     reported = Sums.over(blocks[blocks[:, 0].cumsum() > first]).mean_served_cost()
-    return reported, stream.loss(stream.labels[first : len(events)], np.array(predictions))
+    return reported, stream.loss(
+        stream.costs_of(stream.labels[first : len(events)], np.array(predictions))
+    )
 
 
 def main():

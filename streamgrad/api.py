@@ -16,10 +16,10 @@ from streamgrad.events.stream import EventSlice, EventStream
 from streamgrad.features.rows import Rows
 from streamgrad.features.stages import staged
 from streamgrad.files.in_memory import DictStream, as_json, stream_of
-from streamgrad.learners.scoring import score
+from streamgrad.learners.scoring import predict, predictions_in
 from streamgrad.model.file import load_state
 from streamgrad.model.state import ModelState
-from streamgrad.reports.inspection import shares_of
+from streamgrad.reports.shares import shares_of
 from streamgrad.serving.answering import Answerer
 from streamgrad.serving.following import FileFollower, Fixed, Follower, TopicFollower
 from streamgrad.serving.requests import (
@@ -81,8 +81,13 @@ class Model:
 
     @property
     def loss(self) -> str:
-        """ "logistic" if predictions are probabilities, "squared" if they are quantities."""
+        """As in the config. It says what the predictions are."""
         return self.state.spec.loss
+
+    @property
+    def classes(self) -> tuple[str, ...] | None:
+        """Of a multiclass model. One that follows a pipeline may gain more at the end."""
+        return self.state.classes
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -90,17 +95,22 @@ class Model:
         return self.state.spec.features.fields
 
     def predict(self, events: Events) -> npt.NDArray[np.float64]:
-        """A prediction for each event. Raises DataError if one holds an unusable value."""
+        """A prediction for each event, or a row with a probability for each of `classes`.
+
+        Raises DataError if an event holds an unusable value.
+        """
         if isinstance(events, Mapping):
             raise TypeError("predict takes several events; use predict_one for one")
         stream = stream_of(events)
         with self._answerer.lock:
             state = self._answerer.current()
             predictor, link = state.predictor, state.link
-            parts = [score(predictor, link, rows)[0] for _, rows in self._rows(state, stream)]
-        return np.concatenate([np.empty(0), *parts])
+            parts = [predict(predictor, link, rows) for _, rows in self._rows(state, stream)]
+        nothing = predictions_in(np.empty((len(link.priors) + 1, 0)), link)
+        return np.concatenate([nothing, *parts])
 
-    def predict_one(self, event: Event) -> float:
+    def predict_one(self, event: Event) -> Any:
+        """A float, or a dict from each class to its probability."""
         return self._answerer.predict_one(_encode(event))
 
     def rank(

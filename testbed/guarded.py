@@ -62,7 +62,7 @@ class Guarded:
         self._worker.follow(model, None if commit.replaces else commit.blocks)
         if (
             wanted := None if version_on_trial(head) is None else self._trusted
-        ) is not self._worker.trusted:
-            self._worker.trusted = wanted
+        ) is not self._worker.costing.trusted:
+            self._worker.costing.trusted = wanted
         self.learned_by_version.append(head.total("learned"))
         return head.held_reason

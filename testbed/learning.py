@@ -12,7 +12,8 @@ from streamgrad.features.featurize import Featurizer
 from streamgrad.features.spec import Spec
 from streamgrad.features.stages import staged
 from streamgrad.files.in_memory import DictStream
-from streamgrad.learners.scoring import score
+from streamgrad.learners.losses.base import Outcomes
+from streamgrad.learners.scoring import predict
 from streamgrad.training.online.rounds import Rounds
 
 
@@ -79,6 +80,7 @@ def log_loss(model, events):
 
 
 def score_cells(state, cells, labelled=False):
-    """The labels, and the predictions."""
     parts = Featurizer(state.spec).all_rows(cells, state.scaling, labelled)
-    return np.hstack([(rows.labels, score(state.predictor, state.link, rows)[0]) for rows in parts])
+    return Outcomes.joined(
+        Outcomes.of_rows(rows, predict(state.predictor, state.link, rows)) for rows in parts
+    )

@@ -25,7 +25,7 @@ _TABLE_COMMENTS = {
     "missing": "what stands for no value, besides an empty one",
     "time_format": "the order of day and month, or the unit of a number",
 }
-_LABEL_KEYS = ("field", "positive", "negative", "positive_if", "filter", "id", "time")
+_LABEL_KEYS = ("field", "positive", "negative", "positive_if", "exposure", "filter", "id", "time")
 
 
 def config_text(
@@ -55,7 +55,11 @@ def config_text(
             *_settings(**{key: getattr(label, key) for key in _LABEL_KEYS}),
         ],
         features,
-        ["[model]", f"{_settings(loss=loss)[0]}  # predicts {LOSSES[loss].predicts}"],
+        [
+            "[model]",
+            f'{_settings(family=inferred.model.family)[0]}  # or "linear", which is faster',
+            f"{_settings(loss=loss)[0]}  # predicts {LOSSES[loss].predicts}",
+        ],
         ["[files]", *file_settings] if file_settings else [],
         [
             "[kafka]  # librdkafka properties; ${VAR} is expanded",

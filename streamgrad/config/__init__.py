@@ -60,6 +60,8 @@ class Config(Section, frozen=True, kw_only=True):
         if LABEL_KINDS[self.model.loss] != "binary":
             for key in self.label.binary_keys:
                 raise ValueError(f'label.{key} needs model.loss = "{usual_loss("binary")}"')
+        if self.label.exposure and LABEL_KINDS[self.model.loss] != "count":
+            raise ValueError(f'label.exposure needs model.loss = "{usual_loss("count")}"')
 
     @property
     def names(self) -> KafkaNames:

@@ -19,6 +19,7 @@ class Label(Section, frozen=True, kw_only=True):
     negative: LabelValue | tuple[LabelValue, ...] = ()
     positive_if: str | None = None  # a comparison, such as "> 15"
     weight: str | None = None
+    exposure: str | None = None  # the field with how much time, or the like, a count is of
     negatives_kept: Annotated[float, Meta(gt=0, le=1)] = 1.0
     filter: str | None = None
     id: str | None = None  # the field by which duplicates are known
@@ -33,6 +34,8 @@ class Label(Section, frozen=True, kw_only=True):
             raise ValueError("give either positive or positive_if")
         if self.rule and self.weight == self.field:
             raise ValueError("with positive_if, the label cannot be its own weight")
+        if self.exposure == self.field:
+            raise ValueError("the label cannot be its own exposure")
         parse_filter(self.filter)
         parse_delay(self.delay)
 
@@ -55,6 +58,7 @@ class Label(Section, frozen=True, kw_only=True):
             self.id,
             *(test.field for test in self.conditions),
             self.time,
+            self.exposure,
         ]
         return tuple(name for name in dict.fromkeys(named) if name is not None)
 

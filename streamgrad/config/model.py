@@ -10,11 +10,18 @@ from streamgrad.config.section import (
     Section,
 )
 
-LossName = Literal["logistic", "squared"]
-LabelKind = Literal["binary", "quantity"]
+LossName = Literal["logistic", "squared", "multiclass", "poisson", "quantile"]
+LabelKind = Literal["binary", "classes", "count", "quantity"]
 
 # The first loss of a kind is the usual one for it.
-LABEL_KINDS: dict[LossName, LabelKind] = {"logistic": "binary", "squared": "quantity"}
+LABEL_KINDS: dict[LossName, LabelKind] = {
+    "logistic": "binary",
+    "multiclass": "classes",
+    "poisson": "count",
+    "squared": "quantity",
+    "quantile": "quantity",
+}
+_WITH_QUANTILE = {"quantile"}
 
 
 def usual_loss(kind: LabelKind) -> LossName:
@@ -26,6 +33,7 @@ class Learning(Section, frozen=True, kw_only=True):
 
     family: str = "linear"
     loss: LossName = "logistic"
+    quantile: Annotated[float, Meta(gt=0, lt=1)] | None = None
     bits: Annotated[int, Meta(ge=8, le=26)] = 22
     scaling: bool = True
     l1: NonNegative = 0.0
@@ -39,6 +47,8 @@ class Learning(Section, frozen=True, kw_only=True):
     start_from: str | None = None  # a model file whose weights a new model begins with
 
     def __post_init__(self) -> None:
+        if (self.loss in _WITH_QUANTILE) != (self.quantile is not None):
+            raise ValueError('loss = "quantile" and a quantile, such as 0.9, need each other')
         if self.schedule == "constant" and self.rate is None:
             raise ValueError('schedule = "constant" needs a rate')
         if self.schedule == "decay" and (None in (self.c1, self.c2) or self.rate is not None):

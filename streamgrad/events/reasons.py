@@ -4,6 +4,7 @@ MAX_EVENT_BYTES = 8 << 20
 MAX_DEPTH = 64
 MAX_VALUES = 100_000
 MAX_FEATURES = 100_000
+MAX_CLASSES = 128
 
 # Plain integers, because kernels return them.
 OK = 0
@@ -33,9 +34,12 @@ JSON_FOR_AVRO = 23
 AVRO_FOR_JSON = 24
 UNCLEAR_DATE = 25
 UNCLEAR_UNIT = 26
+NOT_A_COUNT = 27
+BAD_EXPOSURE = 28
+TOO_MANY_CLASSES = 29
 # Only of events that are to be scored:
-NO_FEATURES = 27
-MISSPELT = 28
+NO_FEATURES = 30
+MISSPELT = 31
 
 _LIKELY = "it was likely written with another schema, or framed otherwise (see source.registry)"
 _REASONS = {
@@ -57,6 +61,12 @@ _REASONS = {
         "bad_label",
         'the label "{field}" is neither the positive nor the negative value; '
         "check label.positive and model.loss",
+    ),
+    NOT_A_COUNT: ("not_a_count", 'the label "{field}" is below 0, so it is no count'),
+    BAD_EXPOSURE: ("bad_exposure", 'the exposure "{field}" is not a number above 0'),
+    TOO_MANY_CLASSES: (
+        "too_many_classes",
+        f'the label "{{field}}" is of a new class; a model has at most {MAX_CLASSES}',
     ),
     BAD_WEIGHT: ("bad_weight", 'the weight "{field}" is not a number from 0 to 1e9'),
     NOT_A_NUMBER: ("not_a_number", '"{field}" is not a number'),

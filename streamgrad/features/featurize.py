@@ -43,7 +43,7 @@ class Featurizer:
             weights=np.empty(count),
             status=np.empty(count, np.uint8),
             culprits=np.empty(count, np.int16),
-            numbers=np.empty((count, self._numbers + 1)),
+            numbers=np.empty((count, self._numbers + 2)),
         )
         done = featurize_rows(
             self.layout.tables, self._scratch, scaling, cells, start, labelled, rows

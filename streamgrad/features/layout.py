@@ -21,7 +21,7 @@ from streamgrad.features.words import character_table
 from streamgrad.jit import Array
 
 # A field's roles, as bits.
-CATEGORY, NUMBER, WORDS, CLOCK, LABEL, WEIGHT = 1, 2, 4, 8, 16, 32
+CATEGORY, NUMBER, WORDS, CLOCK, LABEL, WEIGHT, EXPOSURE = 1, 2, 4, 8, 16, 32, 64
 TIME_PARTS = ("hour", "weekday", "date", "date and hour")
 UNUSED = -1
 
@@ -58,6 +58,8 @@ class Tables(NamedTuple):
     linear_reach: float
     fine_values: bool
     is_binary: bool
+    has_classes: bool
+    is_count: bool
     negative_weight: float
 
 
@@ -114,6 +116,8 @@ class Layout:
             linear_reach=LINEAR_REACH if spec.scaling else math.inf,
             fine_values=spec.fine_values,
             is_binary=spec.is_binary,
+            has_classes=spec.has_classes,
+            is_count=spec.label_kind == "count",
             negative_weight=1 / spec.label.negatives_kept,
         )
 
@@ -177,6 +181,7 @@ class Layout:
                 NUMBER * (name in rows_of_numbers)
                 + LABEL * (name == spec.label.field)
                 + WEIGHT * (name == spec.label.weight)
+                + EXPOSURE * (name == spec.label.exposure)
             )
             for bit, role, listed, kinds in roles:
                 field[f"{role}_group"] = self._group((name,), *kinds) if name in listed else UNUSED

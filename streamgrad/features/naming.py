@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 
 _MAX_COMBINATIONS = 10_000
-_MAX_VALUE_CHARACTERS = 80
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TIME_FORMATS = dict(zip(TIME_PARTS, ("%H", "%a", "%Y-%m-%d", "%Y-%m-%dT%H"), strict=True))
 
@@ -67,7 +66,7 @@ class Namer:
             name = f"{field}.*" if cell["key"] else field
             if role in ("text", "words") and cell["kind"] >= TEXT:
                 for word in _phrases(data, cell, spec.features.ngrams):
-                    yield word, f"{name}={_spelled(data, word).lower()}"
+                    yield word, f"{name}={spelled(data, word).lower()}"
             elif role in ("number", "numeric", "linear"):
                 yield cell, name
             elif role in _TIME_FORMATS:
@@ -75,7 +74,7 @@ class Namer:
                 moment = _moment(seconds_of(readings, data, np.array([cell])) * 10**6)
                 yield cell, f"{name}.{role}={moment:{_TIME_FORMATS[role]}}"
             else:
-                yield cell, f"{name}={_spelled(data, cell)}"
+                yield cell, f"{name}={spelled(data, cell)}"
 
 
 def _indices_in(slices: Iterator[Rows], group: int) -> Iterator[list[int]]:
@@ -104,11 +103,11 @@ def _moment(micros: int) -> datetime:
         return _EPOCH
 
 
-def _spelled(data: Array, cell: Any) -> str:
+def spelled(data: Array, cell: Any, most_characters: int = 80) -> str:
     value, _, length, _, kind = cell
     if kind >= TEXT:
         text = data[value : value + length].tobytes().decode(errors="replace").strip()
-        return text[:_MAX_VALUE_CHARACTERS]
+        return text[:most_characters]
     if kind == FLOAT:
         number = float(np.int64(value).view(np.float64))
         if math.isfinite(number) and number.is_integer():

@@ -16,6 +16,7 @@ class Rescaling:
 
     def __init__(self, spec: Spec) -> None:
         self._first = len(spec.features.linear)  # whose weights mean something in their units
+        self._stop = len(spec.numbers)
         self._sample = np.full(
             (WINDOW_EVENTS // _SAMPLE_EVERY, len(spec.numbers) - self._first), np.nan
         )
@@ -30,14 +31,14 @@ class Rescaling:
     def observe(self, numbers: Array, scaling: Array) -> None:
         """Of at most `room` events."""
         skipped = -self._seen % _SAMPLE_EVERY
-        taken = numbers[skipped::_SAMPLE_EVERY, self._first : -1]
+        taken = numbers[skipped::_SAMPLE_EVERY, self._first : self._stop]
         self._sample[(self._seen + skipped) // _SAMPLE_EVERY :][: len(taken)] = taken
         self._seen = (self._seen + len(numbers)) % WINDOW_EVENTS
         if not self._seen:
             self._close_window(scaling)
 
     def _close_window(self, scaling: Array) -> None:
-        centres, spreads = scaling[self._first : -1].T
+        centres, spreads = scaling[self._first : self._stop].T
         lows, highs = np.fmin.reduce(self._sample), np.fmax.reduce(self._sample)
         with np.errstate(over="ignore"):
             is_far = (abs(self._sample - centres) > _FAR * spreads).mean(axis=0) > 0.1

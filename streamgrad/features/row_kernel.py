@@ -18,12 +18,13 @@ from streamgrad.events.values.quantities import (
     as_seconds,
     read_quantity,
     read_rare_quantity,
-    read_truth,
 )
 from streamgrad.features.combinations import put_crosses, put_overlaps
+from streamgrad.features.labels import read_exposure, read_label
 from streamgrad.features.layout import (
     CATEGORY,
     CLOCK,
+    EXPOSURE,
     LABEL,
     NUMBER,
     UNUSED,
@@ -37,6 +38,7 @@ from streamgrad.features.rows import (
     COUNT,
     END_OF_LIST,
     FIRST,
+    OFFSET,
     Rows,
     put_feature,
     put_hashed,
@@ -49,7 +51,6 @@ from streamgrad.jit import (
     choose,
     inlined,
     kernel,
-    shift_right,
     signed,
     unsigned,
 )
@@ -99,41 +100,6 @@ def _put_time(
         if part < 2:  # a cross takes only the parts that recur
             tokens = put_token(scratch, tokens, field["clock_list"], name, 1.0)
     return count, tokens
-
-
-@inlined
-def _is_among(category: int, categories: Array) -> bool:
-    found = False
-    for other in categories:
-        found |= other == category
-    return found
-
-
-@inlined
-def _read_label(
-    tables: Tables, scaling: Array, data: Array, cell: Any, rows: Rows, row: int
-) -> int:
-    if not tables.is_binary:
-        kind, value = read_rare_quantity(tables.readings, data, cell)
-        if kind != TEXT and kind != MISSING:
-            rows.labels[row] = rows.numbers[row, -1] = as_number(kind, value)
-        return reasons.NOT_A_NUMBER if kind == TEXT else OK
-    if not len(tables.positives):
-        rows.labels[row] = truth = read_truth(tables.readings, data, cell)
-        return reasons.BAD_LABEL if truth < 0 else OK
-    present, category = read_rare_category(tables.readings, data, cell)
-    if not present:
-        return OK
-    if _is_among(category, tables.positives):
-        truth = 1.0
-    elif len(tables.negatives):
-        truth = 0.0 if _is_among(category, tables.negatives) else -1.0
-    else:  # the negative value is the commonest other one in the warm-up
-        rows.numbers[row, -1] = shift_right(category, 12)
-        is_negative = scaling[-1, SPREAD] == 0 or scaling[-1, CENTRE] == rows.numbers[row, -1]
-        truth = 0.0 if is_negative else -1.0
-    rows.labels[row] = truth
-    return OK if truth >= 0 else reasons.BAD_LABEL
 
 
 @inlined
@@ -261,7 +227,7 @@ def _featurize_event(
             if present:
                 name += mix(cell["key"])
                 count, tokens = _put_category(tables, scratch, field, name, rows, count, tokens)
-        if roles & (NUMBER | CLOCK | WEIGHT):
+        if roles & (NUMBER | CLOCK | WEIGHT | EXPOSURE):
             kind, value = read_rare_quantity(tables.readings, data, cell)
             number = as_number(kind, value)
             if roles & WEIGHT and kind != MISSING and labelled:
@@ -269,6 +235,8 @@ def _featurize_event(
                 status = (
                     reasons.BAD_WEIGHT if kind == TEXT or not 0 <= number <= _MAX_WEIGHT else OK
                 )
+            if roles & EXPOSURE and kind != MISSING and status == OK:
+                status = read_exposure(kind, number, labelled, rows, row)
             if roles & NUMBER and kind == TEXT:
                 status = reasons.NOT_A_NUMBER
             elif roles & NUMBER and kind != MISSING:
@@ -296,7 +264,7 @@ def _featurize_event(
         if roles & WORDS:
             count, tokens = _put_words(tables, scratch, data, cell, rows, count, tokens)
         if roles & LABEL and labelled:
-            status = _read_label(tables, scaling, data, cell, rows, row)
+            status = read_label(tables, scaling, data, cell, rows, row)
         if count > most or tokens > MAX_FEATURES:
             return reasons.TOO_MANY_FEATURES, count
         if status != OK:
@@ -337,6 +305,7 @@ def _fill_rows(
         rows.labels[row], rows.weights[row], rows.culprits[row] = math.nan, 1.0, 0
         for number in range(rows.numbers.shape[1]):
             rows.numbers[row, number] = math.nan
+        rows.numbers[row, OFFSET] = 0
         for number in range(len(scratch.repeats)):
             scratch.repeats[number] = 0
         for token_list in range(len(scratch.lists)):

@@ -7,6 +7,7 @@ from streamgrad.jit import Array, inlined, shift_right, unsigned
 
 FIRST, COUNT = 0, 1  # columns of `Scratch.lists`
 END_OF_LIST = -1
+OFFSET = -2  # the column of `Rows.numbers` with the logarithm of the exposure
 SPARE_FEATURES = 192  # after the last row, so that kernels can prefetch so far ahead unchecked
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15 - 2**64  # spreads names that differ only in their low bits
 
@@ -18,11 +19,11 @@ class Rows(NamedTuple):
     indices: Array
     values: Array
     groups: Array
-    labels: Array  # 0 or 1, or a number in the data's own units
+    labels: Array  # 0 or 1, a class's number, or a number in the data's own units
     weights: Array
     status: Array
     culprits: Array  # the field that the status speaks of
-    numbers: Array  # each number, then the label, before scaling; NaN where missing
+    numbers: Array  # each number before scaling, or NaN; then the offset, and the label
 
     def part(self, start: int, stop: int) -> "Rows":
         by_event = (array[start:stop] for array in self[4:])

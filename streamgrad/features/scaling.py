@@ -2,12 +2,15 @@
 
 A scaling has a row for each number and a last one for the label. A spread of 0 means that the
 number has not varied yet: it gives no feature until it has.
+
+Between them, a label of many classes has a row for each: its hash, and its share at first.
 """
 
 import math
 
 import numpy as np
 
+from streamgrad.events.reasons import MAX_CLASSES
 from streamgrad.features.spec import Spec
 from streamgrad.jit import Array
 
@@ -20,9 +23,9 @@ _LARGEST = 1e150  # whose square is still finite
 def read_scaling(stored: bytes | None, spec: Spec) -> Array:
     if stored is not None:
         return np.frombuffer(stored).reshape(-1, 2).copy()
-    scaling = np.zeros((len(spec.numbers) + 1, 2))
+    scaling = np.zeros((len(spec.numbers) + spec.has_classes * MAX_CLASSES + 1, 2))
     if not spec.scaling:
-        scaling[: -1 if spec.is_binary else None, SPREAD] = 1
+        scaling[: len(spec.numbers), SPREAD], scaling[-1, SPREAD] = 1, not spec.is_binary
     return scaling
 
 
@@ -40,17 +43,24 @@ def shared_numbers(old: Spec, new: Spec) -> list[tuple[int, int]]:
 def carried_scaling(old: Spec, old_scaling: Array, new: Spec) -> Array:
     scaling = read_scaling(None, new)
     if not new.is_binary or new.label == old.label:
-        scaling[-1] = old_scaling[-1]
+        scaling[len(new.numbers) :] = old_scaling[len(old.numbers) :]
     for row, old_row in shared_numbers(old, new):
         scaling[row] = old_scaling[old_row]
     return scaling
 
 
 def fit_scaling(numbers: Array, spec: Spec) -> Array:
-    """Fit to rows of raw numbers, each followed by its label."""
-    columns = [column[~np.isnan(column)] for column in np.clip(numbers.T, -_LARGEST, _LARGEST)]
-    fit_label = _commonest if spec.is_binary else _fit_label
-    return np.array([*map(_fit_number, columns[:-1]), fit_label(columns[-1])])
+    """Fit to rows of `Rows.numbers`. Classes are left out."""
+    *columns, offsets, labels = (
+        column[~np.isnan(column)] for column in np.clip(numbers.T, -_LARGEST, _LARGEST)
+    )
+    scaling = np.zeros_like(read_scaling(None, spec))
+    scaling[: len(columns)] = np.reshape(list(map(_fit_number, columns)), (-1, 2))
+    if spec.label_kind == "count":
+        scaling[-1] = _fit_count(labels, np.exp(offsets))
+    elif not spec.has_classes:
+        scaling[-1] = _commonest(labels) if spec.is_binary else _fit_label(labels)
+    return scaling
 
 
 def fit_column(values: Array) -> tuple[float, float]:
@@ -87,6 +97,15 @@ def _fit_label(values: Array) -> tuple[float, float]:
     return centre, spread
 
 
+def _fit_count(counts: Array, exposures: Array) -> tuple[float, float]:
+    """The rate, and about the size of an error."""
+    if not len(counts):
+        return 0.0, 0.0
+    mean, spread = _fit_number(counts)
+    total = mean * len(counts) if mean > 1 else np.minimum(counts, 100).sum()
+    return float((total + 0.5) / exposures.sum()), max(mean, spread, 1.0)
+
+
 def _commonest(hashes: Array) -> tuple[float, float]:
     """The negative label, where only the positive one is named."""
     distinct, counts = np.unique(hashes, return_counts=True)
@@ -109,7 +128,7 @@ class LateScaling:
     def observe(self, numbers: Array, scaling: Array) -> None:
         """`numbers` are those of usable events."""
         for column in np.flatnonzero(scaling[: self._watched, SPREAD] == 0).tolist():
-            values = numbers[:, column]
+            values = numbers[:, column if column < len(self._spec.numbers) else -1]
             values = values[~np.isnan(values) & (values != scaling[column, CENTRE])]
             if len(values):
                 held = self._values.get(column, values[:0])

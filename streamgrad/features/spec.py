@@ -6,7 +6,7 @@ from typing import Any, Self
 import msgspec
 
 from streamgrad.config import Config, Features, Label
-from streamgrad.config.model import LABEL_KINDS, LossName
+from streamgrad.config.model import LABEL_KINDS, LabelKind, LossName
 from streamgrad.events.paths import FieldTree
 from streamgrad.events.request import FieldRequest
 from streamgrad.events.values.field_rules import readings_of
@@ -19,6 +19,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     features: Features
     family: str = "linear"
     loss: LossName
+    quantile: float | None = None
     bits: int
     scaling: bool
     # A model that began in format 1 learned UUIDs, wrappers and the like as they were stored.
@@ -40,6 +41,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
             features=Features(**features),  # type: ignore[arg-type]
             family=config.model.family,
             loss=config.model.loss,
+            quantile=config.model.quantile,
             bits=config.model.bits,
             scaling=config.model.scaling,
             fine_values=config.model.tunes_rates,
@@ -49,9 +51,17 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.json.encode(self).decode()
 
     @property
+    def label_kind(self) -> LabelKind:
+        return LABEL_KINDS[self.loss]
+
+    @property
     def is_binary(self) -> bool:
-        """Whether the label is one of two classes."""
-        return LABEL_KINDS[self.loss] == "binary"
+        return self.label_kind == "binary"
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether the label is one of many."""
+        return self.label_kind == "classes"
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -62,7 +72,8 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         return self.request().tree
 
     def readings(self) -> Readings:
-        return readings_of(self.fields, self.features, self.as_stored)
+        classes = [self.label.field] if self.has_classes else []
+        return readings_of(self.fields, self.features, self.as_stored, also_loose=classes)
 
     def request(self, labelled: bool = True) -> FieldRequest:
         """Events that are only to be scored must each have some of the features."""
@@ -88,7 +99,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         """The fields whose spelling counts, so that a file's reader must not respell them."""
         label = self.label
         tests = [*label.conditions, *filter(None, [label.rule])]
-        named = [label.id, label.field if label.positive != () else None]
+        named = [label.id, label.field if label.positive != () or self.has_classes else None]
         named += [test.field for test in tests if not test.is_numeric]
         worded = {*self.features.fields, *filter(None, named)}
         return worded - {*self.numbers, *self.features.time}
@@ -119,7 +130,9 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
         return found
 
     def _by_key(self) -> dict[str, Any]:
-        model = {key: getattr(self, key) for key in ("family", "loss", "bits", "scaling")}
+        model = {
+            key: getattr(self, key) for key in ("family", "loss", "quantile", "bits", "scaling")
+        }
         tables = {
             "label": msgspec.structs.asdict(self.label),
             "features": msgspec.structs.asdict(self.features),

@@ -21,17 +21,18 @@ _VECTOR = ir.VectorType(_FLOAT, VECTOR_FLOATS)
 
 
 class _Vector(types.Type):
-    def __init__(self) -> None:
-        super().__init__("vector")
+    def __init__(self, floats: int) -> None:
+        self.floats = floats
+        super().__init__(f"vector{floats}")
 
 
 @register_model(_Vector)
 class _Model(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, lanes: Any) -> None:
-        super().__init__(manager, lanes, _VECTOR)
+        super().__init__(manager, lanes, ir.VectorType(_FLOAT, lanes.floats))
 
 
-_TYPE = _Vector()
+_TYPE = _Vector(VECTOR_FLOATS)
 
 
 def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
@@ -50,29 +51,36 @@ def _pointer(context: Any, builder: Any, array_type: Any, array: Any, at: Any, c
 def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
     declared = ir.FunctionType(result, [argument.type for argument in arguments])
     function = cgutils.get_or_insert_function(
-        builder.module, declared, f"llvm.{name}.v{VECTOR_FLOATS}f32"
+        builder.module, declared, f"llvm.{name}.v{result.count}f32"
     )
-    return builder.call(function, arguments, fastmath=("reassoc",))
+    return builder.call(function, arguments)
+
+
+def _on_lanes(emit_vectors: Callable[..., Any], *operands: Any) -> Any:
+    """An operand that is a scalar counts for every lane."""
+    result = next(kind for kind in operands if isinstance(kind, _Vector))
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vectors = [
+            value
+            if kind == result
+            else repeated(builder, context.cast(builder, value, kind, types.float32), result.floats)
+            for kind, value in zip(signature.args, arguments, strict=True)
+        ]
+        return emit_vectors(builder, *vectors)
+
+    return result(*operands), emit
 
 
 def _lanewise(emit_vectors: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
-    """An operation on two operands, of which a scalar one counts for every lane."""
+    return intrinsic(lambda _, left, right: _on_lanes(emit_vectors, left, right))
 
-    def operation(_: Any, left: Any, right: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            vectors = [
-                value
-                if kind == _TYPE
-                else repeated(
-                    builder, context.cast(builder, value, kind, types.float32), VECTOR_FLOATS
-                )
-                for kind, value in zip(signature.args, arguments, strict=True)
-            ]
-            return emit_vectors(builder, *vectors)
 
-        return _TYPE(left, right), emit
-
-    return intrinsic(operation)
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    return _on_lanes(
+        lambda builder, *abc: _call(builder, "fmuladd", abc[0].type, list(abc)), a, b, c
+    )
 
 
 def _define(python_operator: Any, operation: Callable[..., Any]) -> None:
@@ -80,7 +88,7 @@ def _define(python_operator: Any, operation: Callable[..., Any]) -> None:
         def apply(left: Any, right: Any) -> Any:
             return operation(left, right)
 
-        return apply if _TYPE in (left, right) else None
+        return apply if isinstance(left, _Vector) or isinstance(right, _Vector) else None
 
     overload(python_operator, strict=False, jit_options={"forceinline": True})(implement)
 
@@ -91,14 +99,14 @@ _define(operator.mul, _lanewise(lambda builder, a, b: builder.fmul(a, b)))
 _define(operator.truediv, _lanewise(lambda builder, a, b: builder.fdiv(a, b)))
 least = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 most = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-over_root = _lanewise(lambda builder, a, b: builder.fdiv(a, _call(builder, "sqrt", _VECTOR, [b])))
+over_root = _lanewise(lambda builder, a, b: builder.fdiv(a, _call(builder, "sqrt", b.type, [b])))
 
 
 @intrinsic
 def total_of(_: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         # Halved in a fixed order, so that every processor gives the same sum.
-        vector, width = arguments[0], VECTOR_FLOATS
+        vector, width = arguments[0], lanes.floats
         while width := width // 2:
             halves = (
                 _shuffle(builder, vector, vector, list(range(at, at + width))) for at in (0, width)
@@ -193,3 +201,29 @@ def _mover(width: int, adds: bool) -> Callable[..., Any]:
 
 # One record of four floats, in one instruction.
 copy_four, add_four = _mover(4, adds=False), _mover(4, adds=True)
+
+
+def _plain(floats: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    def load(_: Any, array: Any, at: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.load(_pointer(context, builder, array, *arguments, floats), align=4)  # type: ignore[call-arg]
+
+        return _Vector(floats)(array, types.int64), emit
+
+    def zeros(_: Any) -> Any:
+        return _Vector(floats)(), lambda *_: ir.VectorType(_FLOAT, floats)(None)
+
+    return intrinsic(load), intrinsic(zeros)
+
+
+# Floats that lie side by side, from a flat index on.
+(load_eight, eight_zeros), (load_vector, zero_vector) = _plain(8), _plain(VECTOR_FLOATS)
+
+
+@intrinsic
+def save(_: Any, array: Any, at: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        target = _pointer(context, builder, array, arguments[0], arguments[1], lanes.floats)
+        builder.store(arguments[2], target, align=4)
+
+    return types.void(array, types.int64, lanes), emit

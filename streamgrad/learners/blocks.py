@@ -14,7 +14,7 @@ import numpy as np
 from streamgrad.jit import Array, inlined, unsigned
 
 LEAST_GAIN = 1e-12  # marks a row as touched
-_LINE_FLOATS = 16  # rows start at a line of the cache
+_LINE_FLOATS = 16  # rows start at a line of the cache; or their columns do, if those fill one
 
 
 class Column(NamedTuple):
@@ -67,8 +67,13 @@ class WorkingBlock(NamedTuple):
     def of(cls, block: Block) -> Self:
         stride = 1 + block.width + block.spare
         floats = np.zeros(block.rows * stride + _LINE_FLOATS, np.float32)
-        floats = floats[-(floats.ctypes.data // 4) % _LINE_FLOATS :][: block.rows * stride]
+        first = floats.ctypes.data // 4 + (block.width >= _LINE_FLOATS)
+        floats = floats[-first % _LINE_FLOATS :][: block.rows * stride]
         return cls(floats, np.empty(block.rows + 1, np.uint32), np.zeros(1, np.int64), stride)
+
+    @property
+    def rows(self) -> Array:
+        return self.floats.reshape(-1, self.stride)
 
 
 @inlined

@@ -4,8 +4,9 @@ from streamgrad.errors import ConfigError, listed, near_match
 from streamgrad.features.spec import Spec
 from streamgrad.learners.family import Family
 from streamgrad.learners.linear.family import LinearFamily
+from streamgrad.learners.network.family import NetworkFamily
 
-FAMILIES: dict[str, type[Family]] = {"linear": LinearFamily}
+FAMILIES: dict[str, type[Family]] = {"linear": LinearFamily, "network": NetworkFamily}
 
 
 def family_of(spec: Spec) -> Family:

@@ -17,13 +17,18 @@ from streamgrad.learners.losses.link import Link
 
 AGE = 0  # the place in every tuning of the count of events learned
 
-Predictor = Any  # a NamedTuple of arrays, whose class implements `row_total`
+Predictor = Any  # a NamedTuple of arrays, whose class implements `fill_totals`
 ByBlock = Mapping[str, Array]
 
 
 class Lesson(NamedTuple):
     rows: Rows
     clocks: Array  # when each row came, in the unit of the delay
+    workers: float = 1.0  # that learn at once
+
+    def copied(self) -> "Lesson":
+        """For a trial, which must not reject a row for good."""
+        return self._replace(rows=self.rows._replace(status=self.rows.status.copy()))
 
 
 class Learner(ABC):
@@ -31,8 +36,8 @@ class Learner(ABC):
 
     @abstractmethod
     def learn(self, lesson: Lesson, link: Link) -> Array:
-        """Give each row's prediction and cost from before its own step; then both by the model as
-        it was a delay earlier. A row that is not learned gets NaN.
+        """Give two tables, as `fill_totals` does: of the totals from before each row's own step,
+        and of those by the model as it was a delay earlier.
 
         A row that would break a parameter gets the status NOT_FINITE.
         """
@@ -51,17 +56,19 @@ class Learner(ABC):
     def forget_past(self, reset: ByBlock) -> None:  # noqa: B027
         """The rows with these indices, and the tuning, count as if they had always been so."""
 
-    def warm_up(self, sample: Sequence[Lesson], link: Link, start_over: Callable[[], None]) -> None:
-        """Learn a new model's first events afresh. It may try them several times."""
+    def start_for(
+        self, sample: Sequence[Lesson], link: Link, start_over: Callable[[], None]
+    ) -> None:
+        """Start over, set to learn a new model's first events. It may try them several times."""
         start_over()
-        for rows, clocks in sample:
-            self.learn(Lesson(rows._replace(status=rows.status.copy()), clocks), link)
 
 
 class Family(ABC):
     """A model's parameters are its blocks and its *tuning*: a few floats that each commit has."""
 
     blocks: tuple[Block, ...]
+    is_additive = True  # whether `feature_weights` tells all
+    grows_from: tuple[str, ...] = ()  # other families that it can carry over from
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
@@ -93,6 +100,14 @@ class Family(ABC):
                 f'a model of the family "{self.spec.family}" cannot change its config'
             )
         return entries, tuning
+
+    def pairs(self, tuning: Array) -> list[tuple[str, str, float]]:
+        """Fields that it has found to act together, each pair with its strength."""
+        return []
+
+    def network_share(self, tuning: Array) -> float | None:
+        """Of each total, if it mixes a network with a linear model."""
+        return None
 
     def rates(self, learning: Learning, tuning: Array) -> dict[str, float]:
         """Its present learning rates, for operators."""

@@ -39,6 +39,7 @@ class Sums(NamedTuple):
     trial_weight: float = 0.0
     trusted_cost: float = 0.0
     rival_cost: float = 0.0
+    constant_cost: float = 0.0  # only where the labels' sums cannot give it
 
     @classmethod
     def over(cls, blocks: Array) -> Self:
@@ -62,11 +63,12 @@ class Sums(NamedTuple):
         return mean, max(self.label_squared / self.weight - mean * mean, 0.0)
 
     def baseline_cost(self, loss: Loss) -> float | None:
-        """The cost of always predicting these events' own mean label."""
+        """The cost of always predicting these events' own mean label, or the like."""
         if not self.weight:
             return None
         mean, variance = self.label_moments()
-        return loss.constant_cost(mean, mean, variance)
+        cost = loss.constant_cost(mean, mean, variance)
+        return self.constant_cost / self.weight if cost is None else cost
 
 
 COLUMNS = len(Sums._fields)
@@ -81,7 +83,10 @@ def as_served(blocks: Array) -> Array:
 
 
 class Scores(NamedTuple):
-    """One entry an event. The published and the trusted model's costs are NaN where not taken."""
+    """One entry an event. The published and the trusted model's costs are NaN where not taken.
+
+    Of many classes, the labels and predictions are for the first.
+    """
 
     owners: Array
     status: Array
@@ -94,6 +99,8 @@ class Scores(NamedTuple):
     published_costs: Array
     trusted_costs: Array
     rival_costs: Array
+    constant_costs: Array
+    tables: Array  # of all predictions: from before each step, and served
 
 
 class CostTally:
@@ -204,6 +211,7 @@ def _add_scores(scores: Scores, blocks: Array, learned_by_owner: Array, rings: A
             weight if is_tried else 0.0,
             weight * scores.trusted_costs[event] if is_tried else 0.0,
             weight * scores.rival_costs[event] if is_tried else 0.0,
+            weight * scores.constant_costs[event],
         )
         for column in range(COLUMNS):
             blocks[learned // BLOCK_EVENTS, column] += terms[column]

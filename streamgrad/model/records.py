@@ -104,6 +104,7 @@ class Head(Record, frozen=True, kw_only=True):
     restored_version: int | None = None
     is_split_by_label: bool = False
     alone_until: int = 0
+    class_names: dict[str, str] = {}
     presence: bytes = b""
 
     def frontier(self) -> dict[Partition, int]:
@@ -144,6 +145,7 @@ class Partial(Record, frozen=True, kw_only=True):
     tuning_before: bytes
     tuning_after: bytes
     rescaling: bytes | None = None
+    class_names: dict[str, str] = {}
     presence: bytes = b""
     blocks: tuple[BlockPart, ...] = ()
 

@@ -9,7 +9,8 @@ from streamgrad.config.delay import Delay
 from streamgrad.jit import Array, inlined, kernel, prefetch, unsigned
 from streamgrad.learners.blocks import WorkingBlock
 from streamgrad.learners.family import AGE, ByBlock, Lesson
-from streamgrad.learners.scoring import score
+from streamgrad.learners.losses.link import Link
+from streamgrad.learners.scoring import score, settle
 from streamgrad.model.parameters import LOOK_AHEAD, copy_values, pack
 from streamgrad.model.records import BlockPart
 from streamgrad.model.state import ModelState
@@ -39,15 +40,20 @@ class Replica:
         self.tuning[:] = self._model.tuning
         return int(self.tuning[AGE])
 
-    def learn(self, lesson: Lesson, scaling: Array) -> tuple[Array, Array]:
-        """What `Learner.learn` gives, and for a sample the published model's cost."""
-        link, unsampled = self._model.loss.link(scaling), -int(self.tuning[AGE]) % SAMPLE_EVERY
-        scored = self._learner.learn(lesson, link)
-        return scored, score(self._model.predictor, link, lesson.rows, unsampled, SAMPLE_EVERY)[1]
+    def learn(self, lesson: Lesson, link: Link) -> tuple[Array, Array]:
+        """The scores from before each step and the served ones; and for a sample, the published
+        model's costs.
+        """
+        unsampled = -int(self.tuning[AGE]) % SAMPLE_EVERY
+        for scored in (tables := self._learner.learn(lesson, link)):
+            settle(link, lesson.rows, scored)
+        return tables, score(self._model.predictor, link, lesson.rows, unsampled, SAMPLE_EVERY)[-1]
 
-    def relearn(self, sample: list[Lesson], scaling: Array) -> None:
+    def relearn(self, sample: list[Lesson], link: Link) -> None:
         """Start over, and learn the sample."""
-        self._learner.warm_up(sample, self._model.loss.link(scaling), self.discard)
+        self._learner.start_for(sample, link, self.discard)
+        for lesson in sample:
+            self._learner.learn(lesson.copied(), link)
 
     def discard(self) -> None:
         parts = self.take_changes()

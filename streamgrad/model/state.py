@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from streamgrad.errors import ConfigError
+from streamgrad.features.classes import class_names
 from streamgrad.features.presence import read_presence, vanished
 from streamgrad.features.scaling import read_scaling
 from streamgrad.features.spec import Spec
@@ -58,7 +59,16 @@ class ModelState:
 
     @property
     def link(self) -> Link:
-        return self.loss.link(self.scaling)
+        return self.loss.link(self.scaling, self.spec)
+
+    @property
+    def classes(self) -> tuple[str, ...] | None:
+        """In the order of the predictions, if the label has many."""
+        return (
+            class_names(self.scaling, self.spec, self.head.class_names)
+            if self.spec.has_classes
+            else None
+        )
 
     @property
     def predictor(self) -> Predictor:

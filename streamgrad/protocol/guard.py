@@ -139,9 +139,9 @@ class _Judge:
 
     def _window_events(self) -> float:
         usual = self.guard.usual
-        if not self._loss.is_binary or _is_constant(usual):
+        if _is_constant(usual):
             return WINDOW_EVENTS
-        return max(WINDOW_EVENTS, _RARER_LABELS / min(_mean(usual), 1 - _mean(usual)))
+        return max(WINDOW_EVENTS, _RARER_LABELS / self._loss.rare_share(_mean(usual)))
 
     def _judge(self, window: Tally) -> None:
         is_odd, run = self._has_odd_labels(window), self.guard.run
@@ -179,7 +179,7 @@ class _Judge:
             stale = self._loss.constant_cost(
                 _mean(self.guard.usual), _mean(window), _variance(window)
             )
-            bar = max(stale, _cost(self.guard.usual))
+            bar = max(stale or 0.0, _cost(self.guard.usual))
             is_worse, is_as_good = cost > 3 * bar, cost <= bar
         has_won = is_as_good or not (is_worse or self.reason)
         lead = max(lead, 0) + 1 if has_won else min(lead, 0) - 1
@@ -212,14 +212,14 @@ class _Judge:
 
     def _level(self, events: Tally) -> float:
         """The labels' log-odds, or the logarithm of their size."""
-        if not self._loss.is_binary:
+        if not self._loss.has_rates:
             return math.log(max(events.label_squared / events.weight, 1e-300)) / 2
         count = max(events.events, self._window_events() / 4)
         positives = _mean(events) * count
         return math.log((positives + 0.5) / (max(count - positives, 0) + 0.5))
 
     def _label_gap(self, events: Tally) -> float:
-        if not self._loss.is_binary and _is_constant(events) and not _is_constant(self.guard.usual):
+        if not self._loss.has_rates and _is_constant(events) and not _is_constant(self.guard.usual):
             return math.inf
         return self._level(events) - self._level(self.guard.usual)
 
@@ -239,7 +239,7 @@ class _Judge:
 
     def _have_changed(self, events: Tally) -> bool:
         is_far = abs(self._label_gap(events)) > self._far_labels()
-        if self._loss.is_binary:  # the odds of even classes move further than either's share
+        if self._loss.has_rates:  # the odds of even classes move further than either's share
             usual, now = _mean(self.guard.usual), _mean(events)
             shares = [sorted(pair) for pair in ((usual, now), (1 - usual, 1 - now))]
             is_far &= any(more > _SHARE_JUMP * less for less, more in shares)

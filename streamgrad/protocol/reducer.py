@@ -55,7 +55,12 @@ def first_commit(
     entries: ByBlock = {}
     tuning = family.first_tuning()
     if seed and seed.head.scaling is not None:
-        if found := [text for text in spec.differences(seed.spec) if text.startswith("model.")]:
+        old = (
+            replace(seed.spec, family=spec.family)
+            if seed.spec.family in family.grows_from
+            else seed.spec
+        )
+        if found := [text for text in spec.differences(old) if text.startswith("model.")]:
             raise ConfigError(
                 f"model.start_from needs the old model's settings: {'; '.join(found)}"
             )
@@ -70,6 +75,7 @@ def first_commit(
         topic_ids=topic_ids,
         progress=tuple(Progress(*partition, offset) for partition, offset in starts.items()),
         scaling=None if scaling is None else scaling.tobytes(),
+        class_names=seed.head.class_names if seed else {},
         tuning=tuning.tobytes(),
     )
     return Commit(
@@ -183,6 +189,7 @@ def _absorb(head: Head, partial: Partial, family: Family) -> tuple[Head, list[in
         progress=tuple(progress.values()),
         rejects=dict(Counter(head.rejects) + Counter(partial.rejects)),
         scaling=scaling,
+        class_names=partial.class_names | head.class_names,
         tuning=tuning,
         presence=joined_presence(head.presence, partial.presence),
     )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamgrad.events.reasons import OK
+from streamgrad.features.classes import names_in, with_classes
 from streamgrad.features.featurize import Featurizer
 from streamgrad.features.scaling import fit_scaling, read_scaling
 from streamgrad.jit import Array
@@ -30,6 +31,7 @@ class WarmUp:
         self._ranges: list[BatchRange] = []
         self._numbers: list[Array] = []
         self._status: list[Array] = []
+        self.class_names: dict[str, str] = {}
         self.events = 0
         self.usable = 0
 
@@ -46,6 +48,10 @@ class WarmUp:
         self._ranges.append(BatchRange(batch, start, stop))
         self._numbers.append(rows.numbers)
         self._status.append(rows.status)
+        if self._featurizer.spec.has_classes:
+            self.class_names = (
+                names_in(self._featurizer.spec, batch.cells, start, rows) | self.class_names
+            )
         self.events += stop - start
         self.usable += int((rows.status == OK).sum())
         return stop
@@ -55,11 +61,15 @@ class WarmUp:
 
         A regression has nothing to predict its very first label from, and 0 could be so far off
         as to swamp the mean cost. It gets the second label, just as the second gets the first.
+        And which classes there are is known from the start.
         """
         is_usable, spec = np.concatenate(self._status) == OK, self._featurizer.spec
         numbers, earlier = np.concatenate(self._numbers)[is_usable], is_usable[:event].sum()
-        borrows = earlier == 0 and not spec.is_binary
-        return fit_scaling(numbers[1:2] if borrows else numbers[:earlier], spec)
+        borrows = earlier == 0 and spec.label_kind in ("count", "quantity")
+        scaling = fit_scaling(numbers[1:2] if borrows else numbers[:earlier], spec)
+        if spec.has_classes:
+            return with_classes(scaling, spec, numbers[:, -1], numbers[:earlier, -1])
+        return scaling
 
     def stage_end(self, first: int) -> int:
         """Stages double the usable events seen, so that the scaling keeps up with them."""

@@ -9,18 +9,19 @@ import numpy as np
 from streamgrad.config import Config
 from streamgrad.config.delay import parse_delay
 from streamgrad.events import reasons
+from streamgrad.features.classes import class_names, names_in, with_new_class
 from streamgrad.features.featurize import Featurizer
 from streamgrad.features.presence import SAMPLE_EVERY, no_presence, note_events
 from streamgrad.features.rescaling import Rescaling
 from streamgrad.features.rows import Rows
 from streamgrad.features.scaling import LateScaling, merge_scaling
 from streamgrad.jit import Array
-from streamgrad.learners.family import Lesson
-from streamgrad.learners.scoring import score, take_logged
+from streamgrad.learners.family import AGE, Lesson
 from streamgrad.model.costs import Scores
 from streamgrad.model.records import BlockPart, Partial, Partition, Reject
 from streamgrad.model.replica import Replica
 from streamgrad.model.state import ModelState
+from streamgrad.protocol.costing import Costing
 from streamgrad.protocol.ports import Batch
 from streamgrad.protocol.warm_up import WARM_UP_EVENTS, BatchRange, WarmUp
 from streamgrad.protocol.work import Work
@@ -69,7 +70,8 @@ class Worker:
         self.last_batch: Batch | None = None  # that held events, for metrics to sample
         self._learning = learning
         self._replica = Replica(learning, self._delay, model)
-        self._trusted: tuple[ModelState, Featurizer] | None = None
+        self.costing = Costing(model.loss)
+        self.classes: tuple[str, ...] | None = None  # of the predictions that it is making
         self._clock = 0.0  # of the latest event, in the unit of the delay
         rescales = learning.tunes_rates and model.spec.scaling and model.spec.features.numeric
         self._rescaling = Rescaling(model.spec) if rescales else None
@@ -92,15 +94,6 @@ class Worker:
         else:
             self._replica.follow(changed, self._clock if self._workers > 1 else None)
 
-    @property
-    def trusted(self) -> ModelState | None:
-        """A version to score every event with too, for as long as the guard asks for that."""
-        return self._trusted and self._trusted[0]
-
-    @trusted.setter
-    def trusted(self, model: ModelState | None) -> None:
-        self._trusted = (model, Featurizer(model.spec)) if model else None
-
     def start(self, offsets: Mapping[Partition, int], workers: float) -> None:
         """Discard unsent work and go on at `offsets`, as one of about `workers` equals."""
         self._replica.discard()
@@ -109,7 +102,7 @@ class Worker:
 
     @property
     def has_work(self) -> bool:
-        return bool(self.work) or self._warm_up is not None
+        return bool(self.work) or self._warm_up is not None or self._new_class is not None
 
     @property
     def is_warming_up(self) -> bool:
@@ -119,6 +112,8 @@ class Worker:
     def is_full(self) -> bool:
         if self._warm_up:
             return self._warm_up.room <= 0
+        if self._new_class is not None:
+            return True
         overflows = self._reject_bytes > _MAX_UNSENT_REJECT_BYTES or self._replica.touches_over(
             weights_a_partial(self._workers)
         )
@@ -147,6 +142,10 @@ class Worker:
                 rows = batch.ready.rows.part(start, stop)
             else:
                 rows = self.featurizer.rows(batch.cells, self._scaling, start, stop, labelled=True)
+            if self.classes is not None and not len(
+                (rows := self._of_known_classes(batch, start, rows)).status
+            ):
+                break
             if self._late_scaling.is_watching(self._scaling):
                 self._late_scaling.observe(rows.numbers[rows.status == reasons.OK], self._scaling)
             if self._rescaling:
@@ -170,6 +169,8 @@ class Worker:
         warm_up = self._learn_warm_up(self._warm_up) if self._warm_up else None
         scales_late = warm_up is None and self._late_scaling.is_ready
         scaling = self._late_scaling.scaled(self._scaling) if scales_late else warm_up
+        if self._new_class is not None:
+            scaling = merge_scaling(self._new_class, self._scaling if scaling is None else scaling)
         spans, rescaling = self.work.spans(reading), None
         if self._rescaling and self._rescaling.proposal is not None:
             rescaling, self._rescaling.proposal = self._rescaling.proposal.tobytes(), None
@@ -183,6 +184,7 @@ class Worker:
             share=1.0 if warm_up is not None else 1 / self._workers,
             scaling=None if scaling is None else scaling.tobytes(),
             rescaling=rescaling,
+            class_names=self._class_names,
             warm_up=warm_up is not None,
             tuning_before=self.model.head.tuning,
             tuning_after=self._replica.tuning.tobytes(),
@@ -197,13 +199,32 @@ class Worker:
         self.work, self.rejects, self._reject_bytes = Work(offsets), [], 0
         self._presence = no_presence(len(self.model.spec.fields))
         self._warm_up = None
+        self._new_class: Array | None = None  # a scaling that has it
+        self._class_names: dict[str, str] = {}
         self._gaps: list[Batch] = []
 
     def _begin(self) -> None:
-        self._scaling = self.model.scaling
+        self._scaling, self.classes = self.model.scaling, self.model.classes
         size = self._learning.batch_size
         budget = events_a_partial(self._replica.begin(), self._workers)
         self._budget = max(budget // size, 1) * size
+
+    def _of_known_classes(self, batch: Batch, start: int, rows: Rows) -> Rows:
+        """The rows before the first of a new class. All workers must agree on that class's number,
+        so it is proposed, and waits for the commit.
+        """
+        spec, is_new = (
+            self.model.spec,
+            (rows.status == reasons.OK) & (rows.labels == len(self.classes or ())),
+        )
+        if not is_new.any():
+            return rows
+        at = int(is_new.argmax())
+        self._class_names = names_in(spec, batch.cells, start + at, rows.part(at, at + 1))
+        self._new_class = with_new_class(
+            self._scaling, spec, rows.numbers[at, -1], self._replica.tuning[AGE]
+        )
+        return rows.part(0, at)
 
     def _events_until_check(self) -> int:
         """A late scaling is looked for at fixed counts, so that batching cannot move it."""
@@ -218,10 +239,13 @@ class Worker:
         scored, began = 0, self._clock
         while True:
             scaling = merge_scaling(self._scaling, warm_up.scaling_before(scored))
+            if self.model.spec.has_classes:
+                self._class_names = warm_up.class_names
+                self.classes = class_names(scaling, self.model.spec, self._class_names)
             earlier = [
                 lesson for _, lesson in self._lessons(warm_up.ranges(0, scored), scaling, began)
             ]
-            self._replica.relearn(earlier, scaling)
+            self._replica.relearn(earlier, self.model.loss.link(scaling, self.model.spec))
             if scored == warm_up.events:
                 break
             stop = warm_up.stage_end(scored)
@@ -245,36 +269,16 @@ class Worker:
     def _lesson(self, held: BatchRange, rows: Rows, clock_before: float) -> Lesson:
         batch, start, stop = held
         if self._delay.is_time and batch.times is not None:
-            return Lesson(rows, batch.times[start:stop].copy())
-        return Lesson(rows, np.cumsum(rows.status == reasons.OK, dtype=float) + clock_before)
-
-    def _trusted_costs(self, held: BatchRange) -> Array:
-        costs = np.full(held.stop - held.start, np.nan)
-        batch, start, stop = held
-        while self._trusted and start < stop:
-            model, featurizer = self._trusted  # its scaling may be another
-            rows = featurizer.rows(batch.cells, model.scaling, start, stop, labelled=True)
-            costs[start - held.start :][: len(rows.status)] = score(
-                model.predictor, model.link, rows
-            )[1]
-            start += len(rows.status)
-        return costs
+            return Lesson(rows, batch.times[start:stop].copy(), self._workers)
+        return Lesson(
+            rows, np.cumsum(rows.status == reasons.OK, dtype=float) + clock_before, self._workers
+        )
 
     def _record(self, held: BatchRange, lesson: Lesson, scaling: Array) -> None:
         """Learn a range's rows, and account for each of them."""
         (batch, start, stop), rows, self._clock = held, lesson.rows, float(lesson.clocks[-1])
-        scored, published_costs = self._replica.learn(lesson, scaling)
-        rival_costs = scored[3].copy()
-        if batch.logged is not None:
-            take_logged(
-                self.model.loss.link(scaling),
-                batch.logged[start:stop].copy(),
-                rows.labels,
-                scored[2:],
-            )
-        costs = published_costs, self._trusted_costs(held), rival_costs
-        columns = rows.status, rows.labels, rows.weights, *scored, *costs
-        scores = Scores(batch.owners[start:stop], *columns)
+        link = self.model.loss.link(scaling, self.model.spec)
+        scores = self.costing.scores(held, rows, link, *self._replica.learn(lesson, link))
         self.work.add(scores, batch.offsets[start:stop])
         sampled = np.flatnonzero(batch.offsets[start:stop] % SAMPLE_EVERY == 0)
         learned = start + sampled[rows.status[sampled] == reasons.OK]

@@ -144,9 +144,11 @@ class WorkerLoop:
             and self._is_placed(worker)
         ):
             return
-        if (version := version_on_trial(head)) != (worker.trusted and worker.trusted.head.version):
+        if (version := version_on_trial(head)) != (
+            worker.costing.trusted and worker.costing.trusted.head.version
+        ):
             found = None if version is None else self.follower.load_version(version)
-            worker.trusted, head = found and found.state, worker.model.head
+            worker.costing.trusted, head = found and found.state, worker.model.head
         ports.source.read_as_one(ports.topics.partitions() if has_one_reader(head) else None)
         self._horizon = self._pacer.horizon(head, set(ports.source.assignment), now_s)
         self._paced_for = head, now_s

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamgrad.learners.losses.base import Loss
+from streamgrad.learners.losses.base import Loss, Outcomes
 from streamgrad.learners.losses.logistic import weights_by_rank
 from streamgrad.model.costs import Sums
 from streamgrad.model.state import ModelState
-from streamgrad.reports.evaluation import Outcomes, calibration_bins
+from streamgrad.reports.evaluation import calibration_bins
 
 _WEIGHTS_SHOWN = 15
 _MOST_POINTS = 200
@@ -52,7 +52,7 @@ def training_charts(model: ModelState, status: dict[str, Any]) -> list[Chart]:
 
 def _strongest_weights(model: ModelState) -> Chart:
     """Numbers count per unit of spread, so that they compare with categories and words."""
-    spec, spread = model.spec, model.link.spread
+    spec, spread = model.spec, model.loss.total_size(model.link)
     values, names = (
         model.feature_weights,
         model.names | {1 + row: name for row, name in enumerate(spec.numbers)},
@@ -67,18 +67,23 @@ def _strongest_weights(model: ModelState) -> Chart:
 
 
 def evaluation_charts(loss: Loss, outcomes: Outcomes) -> list[Chart]:
-    bins = calibration_bins(*outcomes)
+    if outcomes.predictions.ndim > 1:  # the likeliest class, and whether it came
+        is_right = outcomes.predictions.argmax(axis=1) == outcomes.labels
+        outcomes = outcomes._replace(
+            labels=is_right * 1.0, predictions=outcomes.predictions.max(axis=1)
+        )
+    bins = calibration_bins(*outcomes[:3])
     predicted, observed = ([found[key] for found in bins] for key in ("predicted", "observed"))
     ends = [min(predicted + observed), max(predicted + observed)]
     lines = [Line("model", predicted, observed), Line("perfect", ends, ends, "reference")]
     charts = [Chart("Calibration, by tenths of the rows", "mean prediction", "mean label", lines)]
-    if not loss.is_binary:
+    if not loss.has_rates:
         errors = outcomes.predictions - outcomes.labels
         shares = np.linspace(0.005, 0.995, 100)
         errors = np.quantile(errors, shares, weights=outcomes.weights, method="inverted_cdf")
         line = Line("", errors.tolist(), shares.tolist())
         return [*charts, Chart("Errors", "prediction - label", "share of rows below", [line])]
-    found, false = (np.cumsum(np.append(0, side[::-1])) for side in weights_by_rank(*outcomes))
+    found, false = (np.cumsum(np.append(0, side[::-1])) for side in weights_by_rank(*outcomes[:3]))
     if found[-1] and false[-1]:
         found, false = found / found[-1], false / false[-1]
         kept = np.unique(np.searchsorted(found + false, np.linspace(0, 2, _MOST_POINTS)))

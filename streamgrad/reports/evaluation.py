@@ -1,45 +1,33 @@
 """How good predictions are, beside always predicting the mean label."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple, Self
+from itertools import starmap
+from typing import Any
 
 import numpy as np
 
 from streamgrad.errors import DataError
-from streamgrad.events.reasons import OK
 from streamgrad.features.rows import Rows
 from streamgrad.jit import Array
-from streamgrad.learners.losses.base import Loss
+from streamgrad.learners.losses.base import Loss, Outcomes
+from streamgrad.learners.losses.link import Link
 
 _CALIBRATION_BINS = 10
 
 
-class Outcomes(NamedTuple):
-    """One entry for each row that could be scored."""
-
-    labels: Array
-    predictions: Array
-    weights: Array
-
-    @classmethod
-    def of(cls, scored: Iterable[tuple[Rows, Array]], source: str) -> Self:
-        parts = [
-            np.stack([rows.labels, predictions, rows.weights])[:, rows.status == OK]
-            for rows, predictions in scored
-        ]
-        outcomes = cls(*np.concatenate([np.empty((3, 0)), *parts], axis=1))
-        if not outcomes.weights.sum():
-            raise DataError(f"no row of {source} can be scored against a label")
-        return outcomes
+def outcomes_of(scored: Iterable[tuple[Rows, Array]], source: str) -> Outcomes:
+    outcomes = Outcomes.joined(starmap(Outcomes.of_rows, scored))
+    if not outcomes.weights.sum():
+        raise DataError(f"no row of {source} can be scored against a label")
+    return outcomes
 
 
-def evaluate(loss: Loss, labels: Array, predictions: Array, weights: Array) -> dict[str, Any]:
-    mean = float(np.average(labels, weights=weights))
-    report: dict[str, Any] = {"rows": len(labels)}
-    report |= loss.measures(labels, predictions, weights, mean)
-    report["baseline"] = loss.measures(labels, np.full(len(labels), mean), weights, mean)
+def evaluate(loss: Loss, link: Link, outcomes: Outcomes) -> dict[str, Any]:
+    report: dict[str, Any] = {"rows": len(outcomes.labels)}
+    report |= loss.measures(outcomes, link)
+    report["baseline"] = loss.measures(loss.constant(outcomes, link), link)
     if loss.is_binary:
-        report["calibration_bins"] = calibration_bins(labels, predictions, weights)
+        report["calibration_bins"] = calibration_bins(*outcomes[:3])
     return report
 
 

@@ -8,30 +8,28 @@ import numpy as np
 from streamgrad.codecs.json.decoder import JsonDecoder
 from streamgrad.codecs.json.encoder import encode_json
 from streamgrad.errors import DataError
-from streamgrad.events.cells import Cells
 from streamgrad.events.stream import EventSlice
 from streamgrad.features.featurize import Featurizer
-from streamgrad.features.naming import Namer
-from streamgrad.features.rows import Rows
 from streamgrad.features.scaling import SPREAD
 from streamgrad.learners.losses.link import SQUARED, Link
-from streamgrad.learners.scoring import score
+from streamgrad.learners.scoring import as_answers, predict, score
 from streamgrad.model.state import ModelState
+from streamgrad.reports.shares import shares_of
 
 _SPREADS_SHOWN = (-2, -1, 1, 2)
 
 
 def describe_model(model: ModelState, top: int) -> dict[str, Any]:
-    """Weights count in the label's units, or in log-odds for logistic loss."""
+    """Weights are those of the linear model. Of many classes, they are for the first."""
     spec, scaling, values = model.spec, model.scaling, model.feature_weights
-    link = model.link
-    intercept, weights = link.centre + link.spread * float(values[0]), {}
+    link, unit = model.link, model.loss.total_size(model.link)
+    intercept, weights = link.centre + unit * float(values[0] + link.priors[:1].sum()), {}
     for row, name in enumerate(spec.features.linear):
         centre, spread = scaling[row].tolist()
-        weights[name] = link.spread * float(values[1 + row]) / spread if spread else 0.0
+        weights[name] = unit * float(values[1 + row]) / spread if spread else 0.0
         intercept -= weights[name] * centre
     for index in sorted(model.names, key=lambda index: -abs(values[index]))[:top]:
-        weights.setdefault(model.names[index], link.spread * float(values[index]))
+        weights.setdefault(model.names[index], unit * float(values[index]))
     used, size = model.parameters.count_used(), model.parameters.rows
     return {
         "loss": spec.loss,
@@ -41,15 +39,22 @@ def describe_model(model: ModelState, top: int) -> dict[str, Any]:
         "version": model.head.version,
         "intercept": intercept,
         "weights": weights,
-        "curves": _curves(model, link),
+        "curves": _curves(model, unit),
+        "family": spec.family,
+        "classes": model.classes,
+        "network_share": model.family.network_share(model.tuning),
+        "pairs": [
+            {"fields": names, "strength": strength}
+            for *names, strength in model.family.pairs(model.tuning)[:top]
+        ],
         "table": {"used": used, "size": size, "fill": used / size},
     }
 
 
-def _curves(model: ModelState, link: Link) -> dict[str, list[list[float]]]:
+def _curves(model: ModelState, unit: float) -> dict[str, list[list[float]]]:
     """For each numeric field, (value, effect against the field's centre) at a few values."""
     featurizer, scaling, curves = Featurizer(model.spec), model.scaling, {}
-    decoder, unlinked = JsonDecoder(featurizer.tree), Link(SQUARED, 0.0, link.spread)
+    decoder, unlinked = JsonDecoder(featurizer.tree), Link(SQUARED, np.zeros(1), 0.0, unit)
     for row, name in enumerate(model.spec.numbers):
         if name in model.spec.features.numeric and scaling[row, SPREAD]:
             points = (
@@ -71,25 +76,10 @@ def explain_row(model: ModelState, slices: Iterator[EventSlice], row: int) -> di
             rows = featurizer.rows(alone.cells, model.scaling, 0, 1, labelled=False)
             if rows.status[0]:
                 raise DataError(f"{alone.place(0)}: {featurizer.explain_event(alone, rows, 0)}")
-            prediction = float(score(model.predictor, model.link, rows)[0, 0])
+            [prediction] = as_answers(predict(model.predictor, model.link, rows), model.classes)
             return {
                 "prediction": prediction,
                 "shares": shares_of(model, featurizer, alone.cells, rows),
             }
         passed += len(events.rows)
     raise DataError(f"there is no row {row:,}: the data has {passed:,}")
-
-
-def shares_of(
-    model: ModelState, featurizer: Featurizer, cells: Cells, rows: Rows
-) -> dict[str, float]:
-    """Each feature's share of the first event's total, largest first."""
-    link, weights = model.link, model.feature_weights
-    namer, shares = Namer(featurizer, model.scaling), {"intercept": link.centre}
-    columns = (
-        column[: rows.bounds[1]].tolist() for column in (rows.indices, rows.values, rows.groups)
-    )
-    for index, value, group in zip(*columns, strict=True):
-        name = namer.name(cells, 0, group, index)
-        shares[name] = shares.get(name, 0.0) + link.spread * value * float(weights[index])
-    return dict(sorted(shares.items(), key=lambda item: -abs(item[1])))

@@ -23,7 +23,7 @@ def calibration_error(sums: Sums, loss: Loss) -> float | None:
 
     It is a share of the rarer outcome's rate, or for squared loss of the labels' spread.
     """
-    if not sums.weight:
+    if not (sums.weight and loss.predicts_the_mean):
         return None
     (label, variance), prediction = sums.label_moments(), sums.prediction / sums.weight
     scale, spread = loss.bias_scales(prediction, label, variance)

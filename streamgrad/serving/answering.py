@@ -4,7 +4,7 @@ import math
 import threading
 from random import Random
 from secrets import token_hex
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import msgspec
 from msgspec import Raw
@@ -94,12 +94,19 @@ class Answerer:
                 return []
             return vanished(state.spec.features.fields, self._scorer.presence, state.head.presence)
 
+    def _with_one_number(self) -> ModelState:
+        if (state := self.current()).spec.has_classes:
+            raise RequestError(
+                None, "the model predicts classes, which have no order; use /predict"
+            )
+        return state
+
     def _new_scorer(self) -> Scorer:
         self._scorer = Scorer(self.featurizer)
         self._scorer.use(self.current())
         return self._scorer
 
-    def predict_one(self, event: Json) -> float:
+    def predict_one(self, event: Json) -> Any:
         with self.lock:
             self.current()
             return (self._scorer or self._new_scorer()).one(event)
@@ -110,10 +117,7 @@ class Answerer:
             with self.lock:
                 version = self.current().head.version
                 scorer = self._scorer or self._new_scorer()
-                if len(events) == 1:
-                    predictions = [scorer.one(events[0])]
-                else:
-                    predictions = scorer.many(events).tolist()
+                predictions = [scorer.one(events[0])] if len(events) == 1 else scorer.listed(events)
         except EventError as error:
             raise _placed(error, "events") from None
         if request.id and events:
@@ -125,7 +129,7 @@ class Answerer:
         candidates, context = request.candidates, _context_of(request)
         try:
             with self.lock:
-                head = self.current().head
+                head = self._with_one_number().head
                 # A model that knows about positions judges each candidate as if it came first.
                 is_placed = POSITION_FIELD in self._fields
                 shared = merged(context, at_position(1)) if is_placed else context
@@ -153,7 +157,7 @@ class Answerer:
         field, context = request.field, _context_of(request)
         try:
             with self.lock:
-                head = self.current().head
+                head = self._with_one_number().head
                 if field not in self._fields:
                     hint = near_match(field[:200], self._fields) or "; name the one for the price"
                     raise RequestError("field", f'the model reads no "{field[:200]}"{hint}')

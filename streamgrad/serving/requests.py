@@ -1,7 +1,8 @@
 """What is asked of a model and what it answers, the same in Python and over HTTP."""
 
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -83,7 +84,10 @@ class OutcomeRequest(Request, kw_only=True, omit_defaults=True):
 
 
 class Predictions(Struct, gc=False):
-    predictions: Annotated[list[float], _about("One for each event, in order.")]
+    predictions: Annotated[
+        list[float | dict[str, float]],
+        _about("For each event, in order: a number, or each class's probability."),
+    ]
     version: int
 
 
@@ -128,7 +132,7 @@ class Decision(Struct, gc=False):
     id: str
     version: int
     events: list[Raw]
-    predictions: list[float]
+    predictions: Sequence[Any]
     probabilities: list[float]
 
 

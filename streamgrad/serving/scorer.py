@@ -18,15 +18,17 @@ from streamgrad.codecs.json.decoder import (
 from streamgrad.errors import DataError
 from streamgrad.events import reasons
 from streamgrad.events.cells import CELL, PADDING, Cells
+from streamgrad.events.reasons import MAX_CLASSES
 from streamgrad.features.featurize import Featurizer
 from streamgrad.features.layout import Scratch, Tables
 from streamgrad.features.presence import no_presence, note_event
 from streamgrad.features.row_kernel import fill_rows
 from streamgrad.features.rows import Rows
+from streamgrad.features.scaling import read_scaling
 from streamgrad.jit import Array, entry_point, inlined, kernel, signed
 from streamgrad.learners.family import Predictor
 from streamgrad.learners.losses.link import Link
-from streamgrad.learners.scoring import score_rows
+from streamgrad.learners.scoring import as_answers, score_rows
 from streamgrad.model.state import ModelState
 
 MAX_EVENTS = 10_000
@@ -77,7 +79,7 @@ class Scorer:
             np.zeros(2, np.int64),
             np.zeros(1, np.uint8),
         )
-        scaling = np.zeros((len(featurizer.spec.numbers) + 1, 2))
+        scaling = read_scaling(None, featurizer.spec)
         self._work = _Work(
             reader=JsonReader.of(featurizer.tree, True),
             tables=featurizer.layout.tables,
@@ -90,18 +92,20 @@ class Scorer:
             marks=np.zeros(len(featurizer.tree.fields), np.uint8),
             rows=featurizer.rows(nothing, scaling, 0, 1, labelled=False),
             scored=np.empty((2, 1)),
-            predictions=np.empty(MAX_EVENTS),
+            predictions=np.empty((MAX_EVENTS, MAX_CLASSES if featurizer.spec.has_classes else 1)),
             fault=np.zeros(3, np.int64),
             presence=self.presence,
         )
-        self._entries: dict[Any, Callable[..., float]] = {}
         self._make_room(_FIRST_BYTES)
 
     def use(self, state: ModelState) -> None:
         self._predictor, self._model = state.predictor, (state.link, state.scaling)
+        self._classes = state.classes
+        self._work = self._work._replace(scored=np.empty((len(self._model[0].priors) + 1, 1)))
         self._run: Callable[..., float] = self._compile_and_run
 
-    def one(self, event: Json) -> float:
+    def one(self, event: Json) -> Any:
+        """A number; or for classes, a dict of each one's probability."""
         size = len(event)
         if size > self._room:
             self._make_room(size)
@@ -109,7 +113,12 @@ class Scorer:
         prediction = self._run(
             self._work, self._predictor, self._model, self._data, 1, size, False, True
         )
-        return prediction if prediction == prediction else float(self.many([event])[0])
+        if prediction == prediction and self._classes is None:
+            return prediction
+        return self.listed([event])[0]
+
+    def listed(self, events: Sequence[Json]) -> list[Any]:
+        return as_answers(self.many(events), self._classes)
 
     def many(
         self, events: Sequence[Json], context: Json | None = None, unwraps: bool = True
@@ -127,18 +136,16 @@ class Scorer:
         self._bytes[: len(joined)] = joined
         shape = len(parts), len(parts[0]), context is not None, unwraps and context is None
         if not math.isnan(self._run(self._work, self._predictor, self._model, self._data, *shape)):
-            return self._work.predictions[: len(events)].copy()
+            columns = 0 if self._classes is None else slice(len(self._classes))
+            return self._work.predictions[: len(events), columns].copy()
         if self._work.fault[_STATUS] != _ENVELOPED:
             raise self._fault(parts[self._work.fault[_EVENT] + (context is not None)])
         tree = self._featurizer.tree
         return self.many([without_envelope(bytes(event), tree) for event in events], unwraps=False)
 
     def _compile_and_run(self, *arguments: Any) -> float:
-        kind = type(self._predictor), *(getattr(part, "dtype", None) for part in self._predictor)
-        if kind not in self._entries:
-            self._entries[kind] = entry_point(_score_events, *arguments)
-        self._run = self._entries[kind]
-        return self._run(*arguments)
+        self._run = entry_point(_score_events, *arguments)
+        return self._run(*arguments)  # type: ignore[no-any-return]
 
     def _make_room(self, size: int) -> None:
         self._room, self._data = size, np.zeros(size + len(PADDING), np.uint8)
@@ -219,7 +226,7 @@ def _score_events(
         cells = Cells(data, work.cells, bounds, status)
         fill_rows(work.tables, work.scratch, scaling, cells, zero, labelled, rows)
         score_rows(predictor, link, rows, zero, one, work.scored)
-        if work.scored[0, 0] != work.scored[0, 0]:
+        if rows.status[0] != reasons.OK or (len(link.priors) and math.isnan(work.scored[0, 0])):
             return _fail(work, signed(rows.status[0]), event, signed(rows.culprits[0]))
         features += rows.bounds[1] + bounds[1]
         if features > MAX_TOTAL_FEATURES:
@@ -228,7 +235,8 @@ def _score_events(
             shared = bounds[1]
             _mark_context(work, shared)
         else:
-            work.predictions[event] = work.scored[0, 0]
+            for output in range(len(link.priors)):
+                work.predictions[event, output] = work.scored[output, 0]
         if event == 0:
             note_event(work.tables, data, work.cells[: bounds[1]], work.presence)
-    return work.scored[0, 0]  # type: ignore[no-any-return]
+    return work.scored[0, 0] if len(link.priors) else 0.0

@@ -9,7 +9,7 @@ from streamgrad.features.rejects import RejectReport
 from streamgrad.features.rows import Rows
 from streamgrad.features.stages import staged
 from streamgrad.jit import Array
-from streamgrad.learners.scoring import score
+from streamgrad.learners.scoring import predict
 from streamgrad.model.state import ModelState
 
 
@@ -24,7 +24,7 @@ class StreamScorer:
         """A row that cannot be read gets NaN, and the first few are reported."""
         predictor, link = self._model.predictor, self._model.link
         for rows in read_ahead(self._rows(stream, labelled), SLICES_AHEAD):
-            yield rows, score(predictor, link, rows)[0]
+            yield rows, predict(predictor, link, rows)
 
     def _rows(self, stream: EventStream, labelled: bool) -> Iterator[Rows]:
         featurizer, scaling = Featurizer(self._model.spec), self._model.scaling

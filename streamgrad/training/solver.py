@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 from streamgrad.config import Learning
 from streamgrad.errors import ConfigError
-from streamgrad.learners.families import FAMILIES
-from streamgrad.learners.linear.family import LinearFamily
 from streamgrad.learners.losses import LOSSES
 
 
@@ -20,9 +18,7 @@ class Solver(NamedTuple):
     def check(self, learning: Learning) -> None:
         if self.name == "exact" and not LOSSES[learning.loss].is_quadratic:
             raise ConfigError(
-                '--solver exact needs model.loss = "squared"; a classifier takes --solver lbfgs'
+                '--solver exact needs model.loss = "squared"; any other takes --solver lbfgs'
             )
-        if self.name != "sgd" and FAMILIES.get(learning.family) is not LinearFamily:
-            raise ConfigError(f'--solver {self.name} needs model.family = "linear"')
         if self.name != "sgd" and learning.l1:
             raise ConfigError(f"--solver {self.name} has no L1 penalty; drop model.l1, or use sgd")

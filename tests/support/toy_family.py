@@ -3,7 +3,6 @@
 A feature's weight is the sum of a row in each block, and plain SGD moves both halves.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,8 @@ from streamgrad.features.layout import table_size
 from streamgrad.jit import implements, kernel, signed
 from streamgrad.learners.blocks import LEAST_GAIN, Block, Column, note_touch
 from streamgrad.learners.family import AGE, Family, Learner
-from streamgrad.learners.scoring import row_total, score
+from streamgrad.learners.losses.link import SQUARED, Link
+from streamgrad.learners.scoring import fill_totals, score
 
 RATE = 0.02
 
@@ -23,15 +23,16 @@ class Halves(NamedTuple):
     right: np.ndarray
 
 
-@implements(row_total, Halves)
-def _total(predictor, rows, row):
-    total = 0.0
-    for at in range(rows.bounds[row], rows.bounds[row + 1]):
-        index = rows.indices[at]
-        total += (np.float64(predictor.left[index, 0]) + predictor.right[index, 0]) * rows.values[
-            at
-        ]
-    return total
+@implements(fill_totals, Halves)
+def _totals(predictor, rows, chosen, scored):
+    for row in chosen:
+        scored[0, row] = 0.0
+        for at in range(rows.bounds[row], rows.bounds[row + 1]):
+            weight = (
+                np.float64(predictor.left[rows.indices[at], 0])
+                + predictor.right[rows.indices[at], 0]
+            )
+            scored[0, row] += weight * rows.values[at]
 
 
 @kernel
@@ -50,21 +51,23 @@ def _step(block, width, rows, row, step, gain):
 class ToyLearner(Learner):
     def __init__(self, rate, blocks, tuning):
         self._rate, self._blocks, self._tuning = rate, (blocks["left"], blocks["right"]), tuning
-        self._tables = [block.floats.reshape(len(block.touched) - 1, -1) for block in self._blocks]
+        self._tables = [block.rows for block in self._blocks]
 
     def learn(self, lesson, link):
         rows = lesson.rows
-        scored = np.full((2, len(rows.status)), math.nan)
+        totals, unlinked = np.zeros((2, 2, len(rows.status))), Link(SQUARED, np.zeros(1))
         halves = Halves(*(table[:, 1:] for table in self._tables))
         for row in np.flatnonzero(rows.status == OK):
-            scored[:, row] = score(halves, link, rows.part(row, row + 1))[:, 0]
+            totals[:, 0, row], said = (
+                score(halves, by, rows.part(row, row + 1))[0, 0] for by in (unlinked, link)
+            )
             size = (rows.values[rows.bounds[row] : rows.bounds[row + 1]] ** 2).sum()
             rate = self._rate / (1 + self._rate * size)
-            step = rate * (rows.labels[row] - scored[0, row]) / link.spread / 2
+            step = rate * (rows.labels[row] - said) / link.spread / 2
             for block, table in zip(self._blocks, self._tables, strict=True):
                 _step(block, table.shape[1], rows, row, step, rate / 4)
             self._tuning[AGE] += 1
-        return np.vstack([scored, scored])  # it keeps no past, so it knows no delay
+        return totals  # it keeps no past, so it knows no delay
 
 
 class ToyFamily(Family):

@@ -51,8 +51,10 @@ def evaluate(
     scorer = StreamScorer(model)
     with progress("Scoring") as advance:
         stream = FileStream(data, files_of(config_path, file_flags), advance)
-        outcomes = evaluation.Outcomes.of(scorer.predictions(stream, labelled=True), stream.name)
-    report = evaluation.evaluate(model.loss, *outcomes) | {"rejected": scorer.rejects.count}
+        outcomes = evaluation.outcomes_of(scorer.predictions(stream, labelled=True), stream.name)
+    report = evaluation.evaluate(model.loss, model.link, outcomes) | {
+        "rejected": scorer.rejects.count
+    }
     show(report, as_json, evaluation_text)
     pictures.write(
         "Evaluation", evaluation_text(report), lambda: evaluation_charts(model.loss, outcomes)

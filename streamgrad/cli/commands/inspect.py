@@ -60,17 +60,22 @@ def inspect(
 
 def _explanation_text(report: dict[str, Any]) -> str:
     shares = [(name, number(share)) for name, share in report["shares"].items()]
-    return table([("prediction", number(report["prediction"])), ("", ""), *shares])
+    said = report["prediction"]
+    named = (
+        {f"class {name}": chance for name, chance in said.items()}
+        if isinstance(said, dict)
+        else {"prediction": said}
+    )
+    return table([*((name, number(value)) for name, value in named.items()), ("", ""), *shares])
 
 
 def _description_text(report: dict[str, Any]) -> str:
     unit = report["unit"] or "units"
     weights = {"intercept": report["intercept"]} | report["weights"]
-    used = report["table"]
+    used, label = report["table"], report["label"]
+    label += f" = {report['classes'][0]}" if report["classes"] else ""
     parts = [
-        table(
-            [[f"{report['learned']:,} events learned; weights are in {unit} of {report['label']}."]]
-        ),
+        table([[f"{report['learned']:,} events learned; weights are in {unit} of {label}."]]),
         f"{used['used']:,} of {used['size']:,} weights are in use ({used['fill']:.2%}).\n",
         table([(name, number(weight)) for name, weight in weights.items()]),
     ]
@@ -80,4 +85,13 @@ def _description_text(report: dict[str, Any]) -> str:
             for name, points in report["curves"].items()
         ]
         parts += ["\nNumeric fields, against their centre:", table(curves)]
+    if report["pairs"]:
+        pairs = [
+            (" & ".join(pair["fields"]), f"{pair['strength']:.1%}") for pair in report["pairs"]
+        ]
+        parts += ["\nPairs of fields, by how much of the error they explained:", table(pairs)]
+    if (share := report["network_share"]) is not None:
+        parts += [
+            f"\nThe network makes {share:.0%} of each prediction, and these weights the rest."
+        ]
     return "\n".join(parts)

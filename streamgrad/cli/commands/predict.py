@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamgrad.cli.display.output import number_lines
+from streamgrad.cli.display.output import prediction_lines
 from streamgrad.cli.options.common import (
     config_option,
     data_argument,
@@ -35,9 +35,12 @@ def predict(
     from streamgrad.model.file import load_state
     from streamgrad.serving.stream_scorer import StreamScorer
 
-    scorer = StreamScorer(load_state(model_path))
+    scorer = StreamScorer(model := load_state(model_path))
     for _, predictions in scorer.predictions(FileStream(data, files_of(config_path, file_flags))):
-        sys.stdout.buffer.write(number_lines(predictions))
+        sys.stdout.buffer.write(prediction_lines(predictions, model.classes))
     sys.stdout.buffer.flush()
     if scorer.rejects.count:
-        raise DataError(f"{scorer.rejects.count:,} row(s) could not be read; their lines say nan")
+        word = "nan" if model.classes is None else "null"
+        raise DataError(
+            f"{scorer.rejects.count:,} row(s) could not be read; their lines say {word}"
+        )

@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamgrad.cli.display.output import number, number_lines, progress, show, table
+from streamgrad.cli.display.output import (
+    number,
+    prediction_lines,
+    progress,
+    show,
+    table,
+)
 from streamgrad.cli.display.status import status_text
 from streamgrad.cli.options.common import (
     json_option,
@@ -115,7 +121,7 @@ def _learn_online(
         if passes.shuffle is None and not keeps_order:
             model, field = training.train_in_any_order(config, stream, workers, passes)
         else:
-            write = (lambda numbers: lines.writelines([number_lines(numbers)])) if lines else None
+            write = (lambda *found: lines.writelines([prediction_lines(*found)])) if lines else None
             model, field = training.train(config, stream, workers, passes, write), None
     return model, status_of(model, {}) | {"sorted_by": field}
 
@@ -133,7 +139,7 @@ def _solve(source: TrainingInput, solver: Solver) -> tuple[ModelState, dict[str,
         problem.census.report.log_new()
         with progress("Solving") as advance:
             solution = problem.solve(source.config.model, advance)
-    model = problem.model(solution)
+            model = problem.model(solution, advance)
     return model, problem.status(model, solution)
 
 

@@ -34,10 +34,14 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     )
 
 
-def number_lines(numbers: Array) -> bytes:
-    """One number a line, with all its digits."""
+def prediction_lines(numbers: Array, classes: Sequence[str] | None) -> bytes:
+    """One number a line, with all its digits; or for classes, one JSON object."""
     import msgspec
 
+    if classes is not None:
+        rows = (dict(zip(classes, row, strict=True)) for row in numbers.tolist())
+        known = [row if all(chance == chance for chance in row.values()) else None for row in rows]
+        return msgspec.json.Encoder().encode_lines(known)
     listed = msgspec.json.encode(numbers.tolist())[1:-1].replace(b"null", b"nan")
     return listed.replace(b",", b"\n") + b"\n" if listed else b""
 

@@ -28,19 +28,34 @@ if TYPE_CHECKING:
 
 
 def _inferred_config(
-    data: tuple[str, ...], files: Files, label: str, filter_: str | None, id_: str | None
+    data: tuple[str, ...],
+    files: Files,
+    label: str,
+    filter_: str | None,
+    id_: str | None,
+    solver: str,
 ) -> Config:
-    """The one that `init` would print."""
+    """The one that `init` would print; but for a batch fit, a linear model."""
+    from msgspec.structs import replace
+
     from streamgrad.autoconfig.infer import infer_config
     from streamgrad.autoconfig.sampling import sample_events
     from streamgrad.config import Config
+    from streamgrad.config.model import LABEL_KINDS
 
     found = infer_config(
-        sample_events(data, files, label, filter_), label, filter_, id_, files.date_order
+        sample_events(data, files, label, filter_),
+        label,
+        filter_,
+        id_,
+        files.date_order,
+        solver == "exact",
     )
-    for note in found.feature_notes:
+    is_news = LABEL_KINDS[found.model.loss] in ("classes", "count")
+    for note in (*found.label_notes[: int(is_news)], *found.feature_notes):
         click.echo(table([[note]]), err=True)
-    return Config(files=files, label=found.label, features=found.features, model=found.model)
+    model = found.model if solver == "sgd" else replace(found.model, family="linear")
+    return Config(files=files, label=found.label, features=found.features, model=model)
 
 
 class TrainingInput(NamedTuple):
@@ -97,7 +112,9 @@ def training_data(command: Callback) -> Callback:
             raise click.UsageError("--since and --until need --from-topic.")
         bounds = (since, until) if from_topic else None
         if label and not config_path:
-            config = _inferred_config(data, files_table(None, file_flags), label, filter_, id_)
+            config = _inferred_config(
+                data, files_table(None, file_flags), label, filter_, id_, values["solver"]
+            )
         elif label or not config_path:
             raise click.UsageError("Give either -c FILE or --label FIELD.")
         elif filter_ or id_:

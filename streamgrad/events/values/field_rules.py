@@ -15,8 +15,14 @@ _MICROS_A_UNIT |= {"days": MICROS_A_DAY, "spreadsheet": MICROS_A_DAY}
 _SPREADSHEET_DAYS_TO_1970 = 25_569
 
 
-def readings_of(fields: Sequence[str], features: Features, as_stored: bool = False) -> Readings:
-    readings, loose = usual_readings(len(fields), bool(features.loose)), set(features.loose)
+def readings_of(
+    fields: Sequence[str],
+    features: Features,
+    as_stored: bool = False,
+    also_loose: Sequence[str] = (),
+) -> Readings:
+    loose = {*features.loose, *also_loose}
+    readings = usual_readings(len(fields), bool(loose))
     rules = readings.rules
     rules["as_stored"] = as_stored
     rules["lowered"] = [-(name in loose) for name in fields]

@@ -1,5 +1,7 @@
 """Lays an old linear model out for other features."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from streamgrad.features.layout import UNUSED, Layout
@@ -10,13 +12,14 @@ from streamgrad.jit import Array
 from streamgrad.learners.linear.tuning import TOTALS, by_group, first_tuning
 
 _DROPPED = -1
+GroupNames = Sequence[tuple[str, tuple[str, ...]]]
 
 
-def moved_tuning(old: Spec, new: Spec, old_tuning: Array) -> Array:
-    tuning = first_tuning(new)
+def moved_tuning(old: GroupNames, new: GroupNames, old_tuning: Array) -> Array:
+    tuning = first_tuning(len(new))
     tuning[:TOTALS] = old_tuning[:TOTALS]
-    old_groups = {name: group for group, name in enumerate(Layout(old).group_names)}
-    for group, key in enumerate(Layout(new).group_names):
+    old_groups = {name: group for group, name in enumerate(old)}
+    for group, key in enumerate(new):
         if key in old_groups:
             by_group(tuning)[:, group] = by_group(old_tuning)[:, old_groups[key]]
     return tuning

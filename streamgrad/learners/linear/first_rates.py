@@ -15,7 +15,7 @@ def choose_first_rates(groups: Array, cost_from: Callable[[Array], float]) -> Ar
     """Move each kind of feature's log rate, up or else down, for as long as the cost falls."""
     best = np.zeros(len(groups))
     least = cost_from(best)
-    for kind in np.unique(groups["kind"]):
+    for kind in np.unique(groups["kind"][groups["is_tried"] > 0]):
         began = best
         for step in (_STEP, -_STEP):
             while True:

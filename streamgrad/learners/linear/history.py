@@ -46,7 +46,7 @@ class History(NamedTuple):
             return self
         if cursors[_ENTRIES] - cursors[_FIRST_ENTRY] > MAX_WAITING:
             starts = self.marks["start"][: cursors[_MARKS]]
-            _warn_of_limit()
+            warn_of_long_delay()
             pass_marks(self, slots, int(np.searchsorted(starts, cursors[_ENTRIES] - MAX_WAITING)))
         first_entry, stop_entry, first_mark, stop_mark = cursors.tolist()
         self.marks["start"][first_mark:stop_mark] -= first_entry
@@ -72,11 +72,8 @@ def _moved_up(array: Array, first: int, stop: int, more: int) -> Array:
 
 
 @cache
-def _warn_of_limit() -> None:
-    log.warning(
-        "label.delay spans over %s changes of weights; the served cost is of a shorter one",
-        f"{MAX_WAITING:,}",
-    )
+def warn_of_long_delay() -> None:
+    log.warning("label.delay spans over 200 MB of changes; the served cost is of a shorter one")
 
 
 @inlined

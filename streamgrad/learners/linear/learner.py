@@ -6,24 +6,17 @@ import numpy as np
 
 from streamgrad.config import Learning
 from streamgrad.config.delay import Delay
-from streamgrad.events.reasons import MAX_FEATURES, OK
+from streamgrad.events.reasons import MAX_CLASSES, MAX_FEATURES
+from streamgrad.features.rows import SPARE_FEATURES
 from streamgrad.features.spec import Spec
 from streamgrad.jit import Array
-from streamgrad.jit.simd import VECTOR_FLOATS
 from streamgrad.learners.blocks import WorkingBlock
 from streamgrad.learners.family import AGE, ByBlock, Learner, Lesson
 from streamgrad.learners.linear.first_rates import FEWEST_TO_CHOOSE_RATES, choose_first_rates
 from streamgrad.learners.linear.history import History
 from streamgrad.learners.linear.method import Method
-from streamgrad.learners.linear.rates import RETUNE_EVERY, group_table
-from streamgrad.learners.linear.sgd import (
-    DEFERRED,
-    UNTUNED,
-    Workspace,
-    finish_batch,
-    learn_rows,
-    take_in_rows,
-)
+from streamgrad.learners.linear.rates import RETUNE_EVERY
+from streamgrad.learners.linear.sgd import finish_batch, learn_rows, take_in_rows
 from streamgrad.learners.linear.tuning import CALIBRATION, LOG_RATE, TOTALS, by_group
 from streamgrad.learners.linear.weights import (
     BLOCK,
@@ -34,19 +27,28 @@ from streamgrad.learners.linear.weights import (
     TRACE,
     WEIGHT,
 )
+from streamgrad.learners.linear.workspace import DEFERRED, UNTUNED, Workspace
 from streamgrad.learners.losses import LOSSES
-from streamgrad.learners.losses.link import Link
+from streamgrad.learners.losses.base import Outcomes
+from streamgrad.learners.losses.link import MULTICLASS, Link
+from streamgrad.learners.scoring import settle
 
+_NO_PARTS = np.empty((2, 0), np.float32)
 _MAX_COST = 25.0  # of a trial of rates, in squared spreads: one wild label must not decide it
 
 
 class LinearLearner(Learner):
     def __init__(
-        self, spec: Spec, learning: Learning, delay: Delay, block: WorkingBlock, tuning: Array
+        self,
+        spec: Spec,
+        groups: Array,
+        learning: Learning,
+        delay: Delay,
+        block: WorkingBlock,
+        tuning: Array,
     ) -> None:
         self._method, self._delay, self._loss = Method.of(learning), delay, LOSSES[spec.loss]
         self._slots = block.floats.reshape(-1, int(SLOT_FLOATS))
-        groups = group_table(spec, learning)
         self._work = Workspace(
             block,
             History.empty(),
@@ -59,16 +61,21 @@ class LinearLearner(Learner):
             groups,
             np.zeros(4 * len(groups), np.float32),
             np.zeros(len(groups), np.float32),
+            np.zeros((2, MAX_CLASSES)),
             np.empty(0, np.uint32),
             np.empty(0, np.float32),
-            *(np.zeros((MAX_FEATURES + VECTOR_FLOATS) * n, np.float32) for n in (4, 4, 2, 1, 1)),
+            *(np.zeros((MAX_FEATURES + SPARE_FEATURES) * n, np.float32) for n in (4, 4, 2, 1, 1)),
         )
 
-    def learn(self, lesson: Lesson, link: Link) -> Array:
-        rows, clocks = lesson
-        self._make_room(int(rows.bounds[-1] - rows.bounds[0]), len(clocks))
-        scored = np.empty((4, len(clocks)))
-        learn_rows(self._work, self._method, self._delay, link, rows, clocks, scored)
+    def learn(self, lesson: Lesson, link: Link, parts: Array = _NO_PARTS) -> Array:
+        """`parts` may ask for what each feature adds to the two totals."""
+        rows, clocks, outputs = lesson.rows, lesson.clocks, len(link.priors)
+        self._make_room(int(rows.bounds[-1] - rows.bounds[0]) * outputs, len(clocks))
+        scored = np.empty((2, outputs + 1, len(clocks)))
+        own = rows._replace(indices=rows.indices.copy()) if link.loss == MULTICLASS else rows
+        learn_rows(
+            self._work, self._method, self._delay, link, own, rows.indices, clocks, scored, parts
+        )
         return scored
 
     def take_in(self, changed: ByBlock, clock: float) -> None:
@@ -94,34 +101,35 @@ class LinearLearner(Learner):
             self._make_room(0, 0)
             finish_batch(self._work)
 
-    def warm_up(self, sample: Sequence[Lesson], link: Link, start_over: Callable[[], None]) -> None:
+    def start_for(
+        self, sample: Sequence[Lesson], link: Link, start_over: Callable[[], None]
+    ) -> None:
         """From the base rate, and from the first rates that give the sample the least cost."""
-        usable = [
-            (rows.labels[rows.status == OK], rows.weights[rows.status == OK]) for rows, _ in sample
-        ]
-        labels, weights = np.hstack([np.empty((2, 0)), *usable])
-        sum_of_labels = float(labels @ weights / weights.mean()) if weights.any() else 0.0
-        is_new = self._method.tunes and weights.any()
+        outcomes = Outcomes.joined(Outcomes.of_rows(lesson.rows) for lesson in sample)
+        is_new = self._method.tunes and outcomes.weights.any()
+        first_total = self._loss.first_total(outcomes, link) if is_new else 0.0
 
-        def cost_from(log_rates: Array) -> float:
+        def start_from(log_rates: Array) -> None:
             start_over()
             work = self._work
             work.state[LOG_RATE] += log_rates
             if is_new and not work.totals[AGE]:
-                self._slots[0, WEIGHT] = self._loss.first_total(sum_of_labels, len(labels))
+                self._slots[0, WEIGHT] = first_total
+
+        def cost_from(log_rates: Array) -> float:
+            start_from(log_rates)
             total = 0.0
-            for rows, clocks in sample:
-                costs = self.learn(Lesson(rows._replace(status=rows.status.copy()), clocks), link)[
-                    1
-                ]
-                total += np.nansum(np.minimum(costs, _MAX_COST * link.spread**2) * rows.weights)
+            for lesson in map(Lesson.copied, sample):
+                settle(link, lesson.rows, scored := self.learn(lesson, link)[0])
+                costs = np.minimum(scored[-1], _MAX_COST * link.spread**2)
+                total += np.nansum(costs * lesson.rows.weights)
             return total
 
         groups, chooses = (
             self._work.groups,
-            self._method.tunes and len(labels) >= FEWEST_TO_CHOOSE_RATES,
+            self._method.tunes and len(outcomes.labels) >= FEWEST_TO_CHOOSE_RATES,
         )
-        cost_from(choose_first_rates(groups, cost_from) if chooses else np.zeros(len(groups)))
+        start_from(choose_first_rates(groups, cost_from) if chooses else np.zeros(len(groups)))
 
     def _make_room(self, features: int, steps: int) -> None:
         work, is_plain = self._work, self._method.is_plain

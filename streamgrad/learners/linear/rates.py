@@ -6,12 +6,12 @@ a delay ago agree with new gradients, a higher rate would have served better, so
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from streamgrad.config import Learning
-from streamgrad.features.layout import Layout
 from streamgrad.features.rows import Rows
 from streamgrad.features.spec import Spec
 from streamgrad.jit import Array, inlined, subroutine
@@ -31,7 +31,7 @@ from streamgrad.learners.linear.weights import SLOT_FLOATS, WEIGHT
 
 RETUNE_EVERY = 32
 
-_BASE_RATES = {"logistic": 0.1, "squared": 0.07}
+_BASE_RATES = {"binary": 0.1, "classes": 0.1, "count": 0.07, "quantity": 0.07}
 _META_STEP = 0.025
 # Without this pull, an old model's rates sit at the floor and follow a shift slowly.
 _RESTING_LOG_RATE, _PULL_TO_REST = -1.0, 0.0015
@@ -41,7 +41,7 @@ _LEVEL_DRAIN = 0.5
 _MEMORY_EVENTS = 1000  # about how long a worker takes to settle a rate
 
 GROUP = np.dtype(
-    [(name, "f8") for name in ("base", "floor", "ceiling", "emphasis", "limit", "kind")]
+    [(name, "f8") for name in ("base", "floor", "ceiling", "emphasis", "limit", "kind", "is_tried")]
 )
 
 
@@ -63,24 +63,29 @@ _KINDS = {
     "numeric": Kind(_HIGHEST),
     "knots": Kind(_HIGHEST, size=0.7),
     "value": _CATEGORY._replace(floor=-4.0),  # most numbers need no such detail
+    "pair": _CATEGORY._replace(floor=-4.0),
     "overlap": Kind(_HIGHEST, size=3.0),
     "text": Kind(2.0, size=2.0, limit=1.5),
     # A date's weight would otherwise soak up what the weights that outlast it should learn.
     "date": Kind(-1.0),
     "date and hour": Kind(-1.0),
 }
-_INTERCEPTS = {"logistic": Kind(1.4, size=2.0), "squared": Kind(3.0)}
+_INTERCEPT, _QUANTITY_INTERCEPT = Kind(1.4, size=2.0), Kind(3.0)
 
 
-def group_table(spec: Spec, learning: Learning) -> Array:
-    names = [name for name, _ in Layout(spec).group_names]
-    kinds = [_INTERCEPTS[spec.loss], *(_KINDS.get(name, _CATEGORY) for name in names[1:])]
+def group_table(spec: Spec, names: Sequence[str], learning: Learning) -> Array:
+    """`names` are those of the groups' kinds."""
+    kinds = [
+        _QUANTITY_INTERCEPT if spec.label_kind == "quantity" else _INTERCEPT,
+        *(_KINDS.get(name, _CATEGORY) for name in names[1:]),
+    ]
     numbers = {name: number for number, name in enumerate(["intercept", *_KINDS])}
     table = np.zeros(len(names), GROUP)
     table["ceiling"], sizes, limits, table["floor"] = np.array(kinds).T
-    table["base"], table["emphasis"] = learning.rate or _BASE_RATES[spec.loss], sizes**2
+    table["base"], table["emphasis"] = learning.rate or _BASE_RATES[spec.label_kind], sizes**2
     table["limit"] = _NO_LIMIT if learning.rate else limits
     table["kind"] = [numbers.get(name, -1) for name in names]
+    table["is_tried"] = [name != "pair" for name in names]  # a new model has none
     return table
 
 
@@ -152,12 +157,14 @@ def merge_tuning(groups: Array, now: Array, start: Array, end: Array) -> Array:
     return merged
 
 
-def rates_by_kind(spec: Spec, learning: Learning, tuning: Array) -> dict[str, float]:
+def rates_by_kind(
+    spec: Spec, names: Sequence[str], learning: Learning, tuning: Array
+) -> dict[str, float]:
     """By kind of feature, since there may be thousands of fields."""
     method = Method.of(learning)
     if not method.adaptive:
         return {"all": method.c1 / (tuning[AGE] // method.batch_size * method.decay + method.c2)}
-    groups, state, rates = group_table(spec, learning), by_group(tuning), defaultdict(list)
-    for group, (kind, _) in enumerate(Layout(spec).group_names):
+    groups, state, rates = group_table(spec, names, learning), by_group(tuning), defaultdict(list)
+    for group, kind in enumerate(names):
         rates[kind].append(rate_of.py_func(groups, state, group))  # type: ignore[attr-defined]
     return {kind: math.exp(np.log(of_kind).mean()) for kind, of_kind in rates.items()}

@@ -1,32 +1,12 @@
 """The SGD kernel: score each row, then learn from it."""
 
-import math
-from typing import NamedTuple
-
-import numpy as np
-
 from streamgrad.config.delay import Delay
 from streamgrad.events.reasons import NOT_FINITE, OK
-from streamgrad.features.rows import SPARE_FEATURES, Rows
+from streamgrad.features.rows import OFFSET, SPARE_FEATURES, Rows
 from streamgrad.jit import Array, inlined, kernel, prefetch, signed, unsigned
-from streamgrad.jit.simd import (
-    VECTOR_FLOATS,
-    add_four,
-    copy_four,
-    least,
-    load_first,
-    load_fours,
-    load_pairs,
-    load_singles,
-    most,
-    over_root,
-    store,
-    total_of,
-)
-from streamgrad.learners.blocks import LEAST_GAIN, WorkingBlock, note_touch
 from streamgrad.learners.family import AGE
 from streamgrad.learners.linear.calibration import calibrated, observe, refit
-from streamgrad.learners.linear.history import History, close_step, note_slots, open_step, pass_time
+from streamgrad.learners.linear.history import close_step, note_slots, open_step, pass_time
 from streamgrad.learners.linear.method import Method
 from streamgrad.learners.linear.rates import (
     RETUNE_EVERY,
@@ -36,63 +16,39 @@ from streamgrad.learners.linear.rates import (
     rate_of,
     retune,
 )
-from streamgrad.learners.linear.tuning import AGREEMENT, ERROR_LIMIT, LARGEST_ERROR, MEAN_WEIGHT
+from streamgrad.learners.linear.row_step import (
+    HALF_FADED_AT,
+    MAX_STEP,
+    defer_steps,
+    gather,
+    scatter,
+    set_changes,
+    set_row_rates,
+)
+from streamgrad.learners.linear.tuning import ERROR_LIMIT, LARGEST_ERROR, MEAN_WEIGHT
 from streamgrad.learners.linear.weights import (
-    GAIN,
     LAST_USE,
-    MAX_SQUARES,
-    OLD_TRACE,
     OLD_WEIGHT,
     SLOT_FLOATS,
-    SQUARES,
-    TRACE,
     WEIGHT,
+    class_index,
 )
+from streamgrad.learners.linear.workspace import BATCHED, DEFERRED, UNTUNED, Workspace
 from streamgrad.learners.losses.link import (
+    MULTICLASS,
     Link,
-    cost_of,
     curvature_at,
     has_bounded_slope,
     online_derivatives,
+    predict_in_place,
     prediction_from,
+    target_of,
 )
 
-DEFERRED, BATCHED, UNTUNED = range(3)  # what `Workspace.counts` counts
-
-f32 = np.float32
-_FIRST_SQUARES = 0.1
-_MAX_SQUARE = 100.0  # so that one event cannot age a weight for good
-_MAX_STEP = 1e18
 _MAX_ERROR = 1e50
-_TRACE_KEPT = 0.95  # at each use; traces from before a shift would hold the rates down after it
-_HALF_FADED_AT = 0.2  # of the table's turnover since a weight's last use
 _RAISE_LIMIT_EVERY = 1024  # events, so that a burst of wild labels cannot raise it far
 _YOUNG_EVENTS = 2000
 _CALIBRATED_FROM = 1000  # an age; a younger model says little of how later ones will fare
-
-
-class Workspace(NamedTuple):
-    """Arrays of records are flat float32."""
-
-    block: WorkingBlock
-    history: History
-    counts: Array
-    turnover: Array  # how many times over new values could have filled the hashed weights
-    first_hashed: int
-    totals: Array  # the tuning's totals,
-    fit: Array  # its calibration,
-    state: Array  # and its groups
-    groups: Array
-    rates: Array  # records of (rate, emphasis, limit, drain), by group
-    slopes: Array  # of one row's weighted sum, in each group's log rate
-    deferred_indices: Array  # the steps of an unfinished mini-batch
-    deferred_steps: Array
-    # For each feature of one row:
-    row_slots: Array  # its slot, and later what to add to that
-    row_groups: Array  # its group's record of `rates`
-    row_rates: Array  # (its own rate, its squares)
-    row_slopes: Array
-    row_kept: Array  # the turnover since its last use, and later the share of it that is kept
 
 
 @inlined
@@ -141,129 +97,6 @@ def _note_error(totals: Array, gradient: float) -> None:
 
 
 @inlined
-def _gather(work: Workspace, rows: Rows, first: int, size: int) -> tuple[float, float, int]:
-    """Bring a row's slots together. Give its total, its old total, and its count of new values."""
-    slots, slopes, turnover = work.block.floats, work.slopes, f32(work.turnover[0])
-    for group in range(len(slopes)):
-        slopes[group] = 0
-    total, old_total, unused = 0.0, 0.0, 0
-    for k in range(size):
-        at = unsigned(first + k)
-        prefetch(slots, rows.indices[at + unsigned(SPARE_FEATURES)] * SLOT_FLOATS)
-        index, group, value = rows.indices[at], rows.groups[at], rows.values[at]
-        slot = index * SLOT_FLOATS
-        total += slots[slot + WEIGHT] * value
-        old_total += slots[slot + OLD_WEIGHT] * value
-        slopes[group] += slots[slot + TRACE] * f32(value)
-        is_used = slots[slot + SQUARES] > 0
-        unused += not is_used
-        work.row_kept[k] = (turnover - slots[slot + LAST_USE]) * f32(
-            is_used & (index >= work.first_hashed)
-        )
-        copy_four(slots, 2 * signed(index), work.row_slots, k)
-        copy_four(work.rates, group, work.row_groups, k)
-    return total, old_total, unused
-
-
-@inlined
-def _set_row_rates(
-    work: Workspace, method: Method, rows: Rows, first: int, size: int, gradient: float
-) -> float:
-    """Give each feature its rate, and say how far a gradient of 1 would move the weighted sum."""
-    squared, reach = min(gradient * gradient, _MAX_STEP), load_first(rows.values, first, 0)
-    updates = 0.0 if method.adaptive else work.totals[AGE] // method.batch_size
-    for k in range(0, size, VECTOR_FLOATS):
-        values = load_first(rows.values, first + k, size - k)
-        # A weight that was long unused, while new values came, may by now be another value's.
-        idle = load_singles(work.row_kept, k)[0] * (1 / _HALF_FADED_AT)
-        kept = 1 / (idle * idle + 1)
-        store(work.row_kept, k, (kept,))
-        squares = most(
-            load_fours(work.row_slots, k)[2] * kept, 0
-        )  # past the row's end, it may be anything
-        rates, emphases, limits, _ = load_fours(work.row_groups, k)
-        if method.adaptive:
-            grown = squares + least(values * values * emphases * squared, _MAX_SQUARE)
-            squares = least(grown, MAX_SQUARES)
-            inverse_root = over_root(1, squares + _FIRST_SQUARES)
-            rates = least(rates, limits * inverse_root) * inverse_root
-        else:
-            rates = rates * 0 + method.c1 / (updates * method.decay + method.c2)
-        reach = reach + rates * values * values
-        store(work.row_rates, k, (rates, squares))
-    return total_of(reach)  # type: ignore[no-any-return]
-
-
-@inlined
-def _set_changes(
-    work: Workspace,
-    rows: Rows,
-    first: int,
-    size: int,
-    descent: float,
-    stiffness: float,
-    reach: float,
-) -> None:
-    """Replace each of the row's slots by what is to be added to it."""
-    for k in range(size):
-        work.row_slopes[k] = work.slopes[rows.groups[unsigned(first + k)]]
-    # `pull` is the share of the error that this row removes. A weight's own part of it counts as
-    # gain, and so does a share of the rest that grows as the weight is seen more.
-    pull = stiffness * reach
-    for k in range(0, size, VECTOR_FLOATS):
-        values, (rates, squares) = (
-            load_first(rows.values, first + k, size - k),
-            load_pairs(work.row_rates, k),
-        )
-        moves = rates * values
-        gains = least(moves * values * stiffness + (squares * 0.002 + 0.1) * pull, pull)
-        _, weights, old_squares, old_traces = load_fours(work.row_slots, k)
-        kept, drains = load_singles(work.row_kept, k)[0], load_fours(work.row_groups, k)[3]
-        steps = moves * (descent - drains * stiffness) + weights * (kept - 1)
-        traces = moves * (descent - load_singles(work.row_slopes, k)[0] * stiffness)
-        traces = traces + old_traces * (kept * _TRACE_KEPT - 1)
-        store(
-            work.row_slots,
-            k,
-            (gains + (1 - kept) + LEAST_GAIN, steps, squares - old_squares, traces),
-        )
-
-
-@inlined
-def _defer_steps(work: Workspace, method: Method, rows: Rows, first: int, size: int) -> None:
-    """Hold the weights' steps back for the mini-batch. L2 shrinks them; L1 draws them to zero."""
-    for k in range(size):
-        index, rate = rows.indices[first + k], work.row_rates[2 * k]
-        step, weight = work.row_slots[4 * k + 1], work.block.floats[index * SLOT_FLOATS + WEIGHT]
-        if k:  # the intercept comes first, and is not penalised
-            moved = weight + step - min(rate * method.l2, 1.0) * weight
-            step = math.copysign(max(abs(moved) - rate * method.l1, 0.0), moved) - weight
-        work.deferred_indices[work.counts[DEFERRED]] = index
-        work.deferred_steps[work.counts[DEFERRED]] = step
-        work.counts[DEFERRED] += 1
-        work.row_slots[4 * k + 1] = 0
-    work.counts[BATCHED] += 1
-
-
-@inlined
-def _scatter(work: Workspace, rows: Rows, first: int, size: int, served_gradient: float) -> float:
-    """Apply the row's changes, and give how many of its weights have faded."""
-    block, slots, touched = work.block, work.block.floats, work.block.touches[0]
-    agreements, turnover, kept = work.state[AGREEMENT], f32(work.turnover[0]), f32(0)
-    for k in range(size):
-        at = unsigned(first + k)
-        index = rows.indices[at]
-        slot = index * SLOT_FLOATS
-        touched = note_touch(block, touched, index, slots[slot + GAIN])
-        agreements[rows.groups[at]] -= served_gradient * rows.values[at] * slots[slot + OLD_TRACE]
-        add_four(work.row_slots, k, slots, 2 * signed(index))
-        slots[slot + LAST_USE] = turnover
-        kept += work.row_kept[k]
-    block.touches[0] = touched
-    return size - kept  # type: ignore[return-value]
-
-
-@inlined
 def _tune(work: Workspace, rows: Rows, row: int) -> None:
     age = work.totals[AGE]
     work.counts[UNTUNED] = (work.counts[UNTUNED] + 1) % RETUNE_EVERY
@@ -279,6 +112,83 @@ def _hashed_weights(work: Workspace) -> int:
     return len(work.block.touched) - 1 - work.first_hashed
 
 
+@inlined
+def _set_chances(
+    work: Workspace, link: Link, rows: Rows, row: int, indices: Array, scored: Array
+) -> None:
+    """All classes are scored before any of them learns."""
+    slots, size = work.block.floats, len(work.block.touched) - 1
+    for output in range(len(link.priors)):
+        total = old_total = 0.0
+        for at in range(rows.bounds[row], rows.bounds[row + 1]):
+            slot = (
+                unsigned(class_index(signed(indices[at]), output, work.first_hashed, size))
+                * SLOT_FLOATS
+            )
+            total += slots[slot + WEIGHT] * rows.values[at]
+            old_total += slots[slot + OLD_WEIGHT] * rows.values[at]
+        scored[0, output, row] = work.chances[0, output] = total
+        scored[1, output, row] = work.chances[1, output] = old_total
+    for age in range(2):
+        predict_in_place(link, work.chances[age], 0.0)
+
+
+@inlined
+def _learn_output(
+    work: Workspace,
+    method: Method,
+    link: Link,
+    rows: Rows,
+    row: int,
+    output: int,
+    weight: float,
+    scored: Array,
+) -> bool:
+    """Take the step for one of a row's totals, unless it would break a weight."""
+    totals, history, then = work.totals, work.history, work.history.then[0]
+    first, label = rows.bounds[row], target_of(link, rows.labels[row], output)
+    size, has_classes = rows.bounds[row + 1] - first, link.loss == MULTICLASS
+    total, old_total, unused = gather(work, rows, first, size)
+    served_total = calibrated(then["fit"], old_total)
+    if has_classes:
+        own, served = work.chances[0, output], work.chances[1, output]
+    else:
+        start = link.priors[0] + rows.numbers[row, OFFSET]
+        own, served = (
+            prediction_from(link, start + total),
+            prediction_from(link, start + served_total),
+        )
+        scored[0, 0, row], scored[1, 0, row] = calibrated(work.fit, total), served_total
+    if not abs(total) + abs(old_total) + abs(own - label) < _MAX_ERROR:
+        return False
+    gradient, curvature = online_derivatives(link, own, label)
+    gradient = _clipped(totals, method, link, gradient)
+    reach = set_row_rates(work, method, rows, first, size, gradient * weight)
+    damping = weight / (1 + weight * curvature * reach)  # keeps a step from overshooting
+    descent = -gradient * (damping if method.adaptive else weight)
+    if not descent * descent * reach + reach < MAX_STEP**2:
+        return False
+    served_gradient = _clipped(totals, method, link, online_derivatives(link, served, label)[0])
+    served_gradient *= weight * method.tunes
+    set_changes(work, rows, first, size, descent, curvature * damping / method.batch_size, reach)
+    if not method.is_plain:
+        defer_steps(work, method, rows, first, size)
+    faded = scatter(work, rows, first, size, served_gradient)
+    note_slots(history, work.block.floats, rows.indices[first : first + size])
+    _note_error(totals, gradient)
+    if method.tunes:
+        work.turnover[0] += (unused + faded) / _hashed_weights(work)
+        if then["age"] >= _CALIBRATED_FROM and not has_classes:
+            observe(
+                work.fit,
+                old_total,
+                served_total,
+                served_gradient,
+                weight * curvature_at(link, served),
+            )
+    return True
+
+
 @kernel
 def learn_rows(
     work: Workspace,
@@ -286,65 +196,49 @@ def learn_rows(
     delay: Delay,
     link: Link,
     rows: Rows,
+    indices: Array,
     clocks: Array,
     scored: Array,
+    parts: Array,
 ) -> None:
-    """Fill `scored` as `Learner.learn` has it."""
+    """Fill `scored` as `Learner.learn` has it, and `parts`, if it has room, with what each feature
+    adds to those two totals. For classes, `rows.indices` is overwritten from `indices`.
+    """
     totals, history, slots = work.totals, work.history, work.block.floats
     _set_rates(work)
     for row in range(len(rows.status)):
-        scored[0, row] = scored[1, row] = scored[2, row] = scored[3, row] = math.nan
         if rows.status[row] != OK:
             continue
         waited = min(delay.amount, totals[AGE] / 4) if delay.is_usual else delay.amount
         pass_time(history, slots, clocks[row], waited)
-        first, label, then = rows.bounds[row], rows.labels[row], history.then[0]
-        size = rows.bounds[row + 1] - first
-        total, old_total, unused = _gather(work, rows, first, size)
-        own = prediction_from(link, total)
-        if not abs(total) + abs(old_total) + abs(own - label) < _MAX_ERROR:
-            rows.status[row] = NOT_FINITE
-            continue
-        gradient, curvature = online_derivatives(link, own, label)
-        gradient = _clipped(totals, method, link, gradient)
-        weight = _relative_weight(totals, method, rows.weights[row])
-        reach = _set_row_rates(work, method, rows, first, size, gradient * weight)
-        damping = weight / (1 + weight * curvature * reach)  # keeps a step from overshooting
-        descent = -gradient * (damping if method.adaptive else weight)
-        if not descent * descent * reach + reach < _MAX_STEP**2:
-            rows.status[row] = NOT_FINITE
-            continue
-        prediction = prediction_from(link, calibrated(work.fit, total))
-        served_total = calibrated(then["fit"], old_total)
-        served = prediction_from(link, served_total)
-        scored[0, row], scored[1, row] = prediction, cost_of(link, prediction, label)
-        scored[2, row], scored[3, row] = served, cost_of(link, served, label)
-        served_gradient = _clipped(totals, method, link, online_derivatives(link, served, label)[0])
-        served_gradient *= weight * method.tunes
-
-        _set_changes(
-            work, rows, first, size, descent, curvature * damping / method.batch_size, reach
-        )
-        if not method.is_plain:
-            _defer_steps(work, method, rows, first, size)
-        faded = _scatter(work, rows, first, size, served_gradient)
+        features = range(unsigned(rows.bounds[row]), unsigned(rows.bounds[row + 1]))
+        if parts.shape[1]:
+            for at in features:
+                prefetch(slots, indices[at + unsigned(SPARE_FEATURES)] * SLOT_FLOATS)
+                parts[0, at] = slots[indices[at] * SLOT_FLOATS + WEIGHT] * rows.values[at]
+                parts[1, at] = slots[indices[at] * SLOT_FLOATS + OLD_WEIGHT] * rows.values[at]
+        if link.loss == MULTICLASS:
+            _set_chances(work, link, rows, row, indices, scored)
+        weight, is_sound = _relative_weight(totals, method, rows.weights[row]), True
         open_step(history, clocks[row])
-        note_slots(history, slots, rows.indices[first : first + size])
-        if work.counts[BATCHED] == method.batch_size:
-            finish_batch(work)
-        _note_error(totals, gradient)
-        totals[AGE] += 1
-        if method.tunes:
-            work.turnover[0] += (unused + faded) / _hashed_weights(work)
-            if then["age"] >= _CALIBRATED_FROM:
-                observe(
-                    work.fit,
-                    old_total,
-                    served_total,
-                    served_gradient,
-                    weight * curvature_at(link, served),
-                )
-            _tune(work, rows, row)
+        for output in range(len(link.priors)):
+            if link.loss == MULTICLASS:
+                for at in features:
+                    rows.indices[at] = class_index(
+                        signed(indices[at]), output, work.first_hashed, len(work.block.touched) - 1
+                    )
+            is_sound = is_sound and _learn_output(
+                work, method, link, rows, row, output, weight, scored
+            )
+        if is_sound:
+            work.counts[BATCHED] += not method.is_plain
+            if work.counts[BATCHED] == method.batch_size:
+                finish_batch(work)
+            totals[AGE] += 1
+            if method.tunes:
+                _tune(work, rows, row)
+        else:
+            rows.status[row] = NOT_FINITE
         close_step(history, totals[AGE], work.fit)
 
 
@@ -354,7 +248,7 @@ def take_in_rows(work: Workspace, indices: Array, clock: float, fades: bool) -> 
     slots, turnover = work.block.floats, work.turnover[0]
     for index in indices:
         slot = index * SLOT_FLOATS
-        idle = (turnover - slots[slot + LAST_USE]) / _HALF_FADED_AT
+        idle = (turnover - slots[slot + LAST_USE]) / HALF_FADED_AT
         is_new = slots[slot + LAST_USE] == 0 and slots[slot + OLD_WEIGHT] == 0
         work.turnover[0] += (
             fades * (1.0 if is_new else 1 - 1 / (idle * idle + 1)) / _hashed_weights(work)

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from streamgrad.features.layout import Layout
-from streamgrad.features.spec import Spec
 from streamgrad.jit import Array
 
 ERROR_LIMIT, MEAN_WEIGHT, LARGEST_ERROR = 1, 2, 3  # after the age
@@ -15,8 +13,8 @@ TOTALS = 13
 LOG_RATE, POWER, AGREEMENT, LEVEL, PRESENCE = range(5)
 
 
-def first_tuning(spec: Spec) -> Array:
-    tuning = np.zeros(TOTALS + 5 * len(Layout(spec).group_names))
+def first_tuning(groups: int) -> Array:
+    tuning = np.zeros(TOTALS + 5 * groups)
     tuning[ERROR_LIMIT], tuning[MEAN_WEIGHT] = 3.0, 1.0
     return tuning
 

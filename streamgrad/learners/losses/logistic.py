@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from streamgrad.jit import Array
-from streamgrad.learners.losses.base import Loss, Measures, share_of
-from streamgrad.learners.losses.link import LOGISTIC
+from streamgrad.learners.losses.base import Loss, Measures, Outcomes, share_of
+from streamgrad.learners.losses.link import LOGISTIC, Link
 
 
 class Logistic(Loss):
@@ -17,23 +17,26 @@ class Logistic(Loss):
         sides = (mean, prediction), (1 - mean, 1 - prediction)
         return abs(sum(share * math.log(max(said, 1e-9)) for share, said in sides if share > 0))
 
-    def measures(self, labels: Array, predictions: Array, weights: Array, mean: float) -> Measures:
-        likelihoods = np.maximum(np.where(labels == 1, predictions, 1 - predictions), 1e-300)
-        log_loss = abs(float(np.average(np.log(likelihoods), weights=weights)))
+    def costs(self, outcomes: Outcomes, link: Link) -> Array:
+        labels, predictions, *_ = outcomes
+        return np.abs(
+            np.log(np.maximum(np.where(labels == 1, predictions, 1 - predictions), 1e-300))
+        )
+
+    def measures(self, outcomes: Outcomes, link: Link) -> Measures:
+        labels, predictions, weights, _ = outcomes
+        log_loss, mean = outcomes.mean(self.costs(outcomes, link)), outcomes.mean(labels)
         return {
             "log_loss": log_loss,
             "normalised_entropy": share_of(log_loss, self.constant_cost(mean, mean, 0.0)),
             "auc": _area_under_curve(labels, predictions, weights),
-            "accuracy": float(np.average((predictions > 0.5) == labels, weights=weights)),
-            "calibration": share_of(np.average(predictions, weights=weights), mean),
+            "accuracy": outcomes.mean((predictions > 0.5) == labels),
+            "calibration": share_of(outcomes.mean(predictions), mean),
         }
 
-    def first_total(self, sum_of_labels: float, events: float) -> float:
-        return math.log((sum_of_labels + 1) / (events - sum_of_labels + 1))
-
-    def bias_scales(self, prediction: float, mean: float, variance: float) -> tuple[float, float]:
-        rarer = max(min(mean, 1 - mean), min(prediction, 1 - prediction), 0.0)
-        return rarer, math.sqrt(rarer * (1 - rarer))
+    def first_total(self, outcomes: Outcomes, link: Link) -> float:
+        mean, events = outcomes.mean(outcomes.labels), len(outcomes.labels)
+        return math.log((mean * events + 1) / ((1 - mean) * events + 1))
 
 
 def weights_by_rank(labels: Array, predictions: Array, weights: Array) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from streamgrad.jit import Array
-from streamgrad.learners.losses.base import Loss, Measures, share_of
+from streamgrad.learners.losses.base import Loss, Measures, Outcomes, share_of
 from streamgrad.learners.losses.link import SQUARED, Link
 
 
@@ -16,17 +16,18 @@ class Squared(Loss):
     def constant_cost(self, prediction: float, mean: float, variance: float) -> float:
         return variance + (mean - prediction) ** 2
 
-    def measures(self, labels: Array, predictions: Array, weights: Array, mean: float) -> Measures:
-        squared_error = float(np.average((predictions - labels) ** 2, weights=weights))
-        unexplained = share_of(squared_error, np.average((mean - labels) ** 2, weights=weights))
+    def costs(self, outcomes: Outcomes, link: Link) -> Array:
+        return (outcomes.predictions - outcomes.labels) ** 2  # type: ignore[no-any-return]
+
+    def measures(self, outcomes: Outcomes, link: Link) -> Measures:
+        squared_error = outcomes.mean(self.costs(outcomes, link))
+        variance = outcomes.mean(self.costs(self.constant(outcomes, link), link))
+        unexplained = share_of(squared_error, variance)
         return {
             "rmse": math.sqrt(squared_error),
-            "mae": float(np.average(np.abs(predictions - labels), weights=weights)),
+            "mae": outcomes.mean(np.abs(outcomes.predictions - outcomes.labels)),
             "r2": None if unexplained is None else 1 - unexplained,
         }
-
-    def bias_scales(self, prediction: float, mean: float, variance: float) -> tuple[float, float]:
-        return math.sqrt(variance), math.sqrt(variance)
 
     def reported_cost(self, batch_cost: float, link: Link) -> float:
         return 2 * batch_cost * link.spread**2

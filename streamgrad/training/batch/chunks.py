@@ -15,11 +15,15 @@ from streamgrad.events.stream import EventSlice
 from streamgrad.features.featurize import Featurizer
 from streamgrad.features.layout import table_size
 from streamgrad.features.rejects import RejectReport
-from streamgrad.features.rows import Rows
+from streamgrad.features.rows import OFFSET, Rows
 from streamgrad.features.scaling import CENTRE
 from streamgrad.features.spec import Spec
 from streamgrad.jit import Array, kernel, prefetch
+from streamgrad.learners.families import family_of
+from streamgrad.learners.linear.weights import class_index
 from streamgrad.learners.losses import LOSSES
+from streamgrad.learners.losses.base import Loss, Outcomes
+from streamgrad.learners.losses.link import Link
 from streamgrad.model.costs import Sums
 from streamgrad.reports.strongest import NAMING_EVENTS
 from streamgrad.training.batch.scaling import with_scaling
@@ -31,13 +35,18 @@ _LOOK_AHEAD = 32
 
 
 class RowChunk(NamedTuple):
-    """Row i has the features `bounds[i]:bounds[i + 1]`. A regression's labels are scaled."""
+    """Row i has the features `bounds[i]:bounds[i + 1]`. An event is a row, or one for each class.
+
+    A quantity's labels are scaled. Only a network needs the groups.
+    """
 
     bounds: Array
     labels: Array
+    offsets: Array
     weights: Array
     values: Array
     indices: Array
+    groups: Array
 
 
 ChunkKey = tuple[int, int]  # sorts chunks into the order of their events
@@ -59,6 +68,7 @@ class Census:
         self.words = np.zeros((2, len(self.uses) if spec.features.text else 0), np.int64)
         self.positives = 0
         self.labels = Sums.of_labels(np.empty(0), np.empty(0))  # only for a verdict
+        self._outcomes: list[Outcomes] = []  # where those sums are not enough
         self.statuses: Counter[int] = Counter()
         self.report = RejectReport()
         self._lock = threading.Lock()
@@ -71,8 +81,15 @@ class Census:
     def rejects(self) -> dict[str, int]:
         return {reason_name(code): n for code, n in sorted(self.statuses.items()) if code > SKIPPED}
 
-    def add(self, featurizer: Featurizer, rows: Rows) -> None:
-        used = slice(rows.bounds[-1])
+    def baseline_cost(self, loss: Loss, link: Link) -> float | None:
+        if loss.goes_by_moments:
+            return self.labels.baseline_cost(loss)
+        outcomes = Outcomes.joined(self._outcomes)
+        return outcomes.mean(loss.costs(loss.constant(outcomes, link), link))
+
+    def add(self, featurizer: Featurizer, rows: Rows, features: Rows) -> None:
+        """`features` are the rows as they are fitted."""
+        used = slice(features.bounds[-1])
         is_positive = (rows.labels == 1) & (rows.status == OK) & featurizer.spec.is_binary
         labels = Sums.of_labels(rows.labels[rows.status == OK], rows.weights[rows.status == OK])
         with self._lock:
@@ -80,10 +97,13 @@ class Census:
             self.statuses = +self.statuses
             self.labels = Sums(*np.add(self.labels, labels).tolist())
             self.positives += int(is_positive.sum())
-            _count(rows.indices[used], rows.groups, self.uses, self.groups)
+            if not LOSSES[featurizer.spec.loss].goes_by_moments:
+                self._outcomes.append(Outcomes.of_rows(rows))
+            _count(features.indices[used], features.groups, self.uses, self.groups)
             if self.words.size:
                 is_text = np.array([kind == "text" for kind, _ in featurizer.layout.group_names])
-                _count_words(rows, is_text, is_positive.view(np.uint8), self.words)
+                sides = np.resize(is_positive.view(np.uint8), len(features.bounds) - 1)
+                _count_words(features, is_text, sides, self.words)
 
 
 class ChunkMaker:
@@ -91,13 +111,14 @@ class ChunkMaker:
 
     def __init__(self, spec: Spec, slices: Iterator[EventSlice], intercept: bool) -> None:
         self.spec = spec
-        self.scaling, slices = with_scaling(spec, slices)
+        self.scaling, self.class_names, slices = with_scaling(spec, slices)
         if not intercept:  # centring would bring one back
             self.scaling[: len(spec.features.linear), CENTRE] = 0
             self.scaling[-1, CENTRE] *= spec.is_binary
+        self.link = LOSSES[spec.loss].link(self.scaling, spec)
         self.census = Census(spec)
         self.first_cells: list[Cells] = []  # to name the weights from
-        self._intercept = intercept
+        self._intercept, self._keeps_groups = intercept, not family_of(spec).is_additive
         self._runs = enumerate(self._in_runs(slices))
         self._lock = threading.Lock()
 
@@ -136,24 +157,43 @@ class ChunkMaker:
     ) -> Iterator[Rows]:
         for events in run:
             for part, rows in featurizer.parts(events, self.scaling, labelled=True):
-                self.census.add(featurizer, rows)
+                features = self._by_class(rows) if self.spec.has_classes else rows
+                self.census.add(featurizer, rows, features)
                 self.census.report.note(featurizer, part, rows, turn=number)
                 if rows.bounds[-1]:
-                    yield rows
+                    yield features
+
+    def _by_class(self, rows: Rows) -> Rows:
+        """With the features of each event once for each class."""
+        classes, size = len(self.link.priors), table_size(self.spec)
+        sizes = np.repeat(np.diff(rows.bounds), classes)
+        bounds, owners = np.append(0, np.cumsum(sizes)), np.repeat(np.arange(len(sizes)), sizes)
+        places = np.arange(bounds[-1]) - bounds[owners] + rows.bounds[owners // classes]
+        originals, first_hashed = (
+            rows.indices[places].astype(np.int64),
+            size - (1 << self.spec.bits),
+        )
+        indices = class_index.py_func(originals, owners % classes, first_hashed, size)  # type: ignore[attr-defined]
+        return Rows(
+            bounds, indices.astype(np.uint32), rows.values[places], rows.groups[places], *rows[4:]
+        )
 
     def _joined(self, parts: list[Rows]) -> RowChunk:
         is_usable = np.concatenate([rows.status for rows in parts]) == OK
-        sizes = np.concatenate([np.diff(rows.bounds) for rows in parts])[is_usable]
-        link = LOSSES[self.spec.loss].link(self.scaling)
+        sizes = np.concatenate([np.diff(rows.bounds) for rows in parts])
         labels = np.concatenate([rows.labels for rows in parts])[is_usable]
-        with np.errstate(over="ignore"):  # the solvers refuse sums that are not finite
-            labels = (labels - link.centre) / link.spread
+        if self.spec.label_kind == "quantity":
+            with np.errstate(over="ignore"):  # the solvers refuse sums that are not finite
+                labels = (labels - self.link.centre) / self.link.spread
+        grouped = [rows.groups[: rows.bounds[-1] * self._keeps_groups] for rows in parts]
         chunk = RowChunk(
-            bounds=np.concatenate([[0], np.cumsum(sizes)]),
+            bounds=np.append(0, np.cumsum(sizes[np.repeat(is_usable, len(self.link.priors))])),
             labels=labels,
+            offsets=np.concatenate([rows.numbers[:, OFFSET] for rows in parts])[is_usable],
             weights=np.concatenate([rows.weights for rows in parts])[is_usable],
             values=np.concatenate([rows.values[: rows.bounds[-1]] for rows in parts]),
             indices=np.concatenate([rows.indices[: rows.bounds[-1]] for rows in parts]),
+            groups=np.concatenate(grouped),
         )
         if not self._intercept:  # it is each row's first feature
             chunk.values[chunk.bounds[:-1]] = 0

@@ -1,16 +1,18 @@
 """Gradient descent and L-BFGS. Shards only sum; each step is decided here, from the total."""
 
+import itertools
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from streamgrad.errors import DataError
 from streamgrad.jit import Array, kernel, unsigned
 from streamgrad.learners.losses.base import Loss
+from streamgrad.learners.losses.link import Link
 from streamgrad.training.batch.gradients import sum_curvature, sum_gradient
 from streamgrad.training.batch.objective import Solution, require_finite
 from streamgrad.training.batch.shards import Shards
@@ -34,24 +36,33 @@ class Point(NamedTuple):
     gradient: Array
     cost: float
 
+    @classmethod
+    def of(cls, weights: Array, penalties: Array, sums: Array, total_weight: float) -> Self:
+        """From the summed gradient, followed by the summed cost."""
+        with np.errstate(all="ignore"):  # a step may overshoot, and is then shortened
+            cost, gradient = float(sums[-1] / total_weight), penalties * weights
+            objective = cost + float(gradient @ weights) / 2
+            gradient += sums[:-1] / total_weight
+        return cls(weights, objective, gradient, cost)
+
+
+Precondition = Callable[[Array], Array]
+
 
 class MeanCost(NamedTuple):
     """The rows' mean cost. Features are numbered by how many rows use them, the most first."""
 
     shards: Shards
     loss: Loss
+    link: Link
     columns: Array
     uses: Array
     rows: int
     total_weight: float
 
     def at(self, weights: Array, penalties: Array) -> Point:
-        sums = self.shards.sum(partial(sum_gradient, self.loss.code, weights))
-        with np.errstate(all="ignore"):  # a step may overshoot, and is then shortened
-            cost, gradient = float(sums[-1] / self.total_weight), penalties * weights
-            objective = cost + float(gradient @ weights) / 2
-            gradient += sums[:-1] / self.total_weight
-        return Point(weights, objective, gradient, cost)
+        sums = self.shards.sum(partial(sum_gradient, self.link, weights))
+        return Point.of(weights, penalties, sums, self.total_weight)
 
 
 class Preconditioner:
@@ -67,7 +78,7 @@ class Preconditioner:
         # So that the sample's products cost about as much as a pass.
         features_a_row = costs.uses[:common].sum() / costs.rows
         stride = max(int(min(features_a_row / 2, costs.rows / _FEWEST_SAMPLED_ROWS)), 1)
-        task = partial(sum_curvature, costs.loss.code, weights, common, stride)
+        task = partial(sum_curvature, costs.link, weights, common, stride)
         sums = costs.shards.sum(task) / costs.total_weight
         require_finite(costs.total_weight, sums)
         self.curvatures, corner = sums[:size], sums[size:].reshape(common, common)
@@ -91,37 +102,55 @@ class Stopping(NamedTuple):
     on_step: Callable[[float], None]  # is told the share of the way that is done
 
 
-def minimise(
-    costs: MeanCost, penalties: Array, start: Array, steps_kept: int, stopping: Stopping
-) -> Solution:
-    """L-BFGS; with no steps kept, gradient descent with Barzilai and Borwein's step size."""
-    point = costs.at(start, penalties)
-    require_finite(costs.total_weight, np.array(point.objective))
-    precondition = Preconditioner(costs, start, penalties)
+def descent_from(
+    point: Point,
+    at: Callable[[Array], Point],
+    steps_kept: int,
+    precondition_at: Callable[[int, Point], Precondition],
+) -> Iterator[tuple[Point, float]]:
+    """L-BFGS; with no steps kept, gradient descent with Barzilai and Borwein's step size.
+
+    Gives each point, and what the next step promises to gain, until no step gains anything.
+    """
     history: deque[tuple[Array, Array, float]] = deque(maxlen=steps_kept)
-    objectives, scale, converged = [point.objective], 1.0, False
-    while True:
-        if not costs.loss.is_quadratic and len(objectives) - 1 in _REFRESH_AT_STEPS:
-            precondition, scale = Preconditioner(costs, point.weights, penalties), 1.0
-        direction = _direction(point.gradient, history, precondition, scale)
+    precondition, scale = None, 1.0
+    for number in itertools.count():
+        if (latest := precondition_at(number, point)) is not precondition:
+            precondition, scale = latest, 1.0
+        direction = _direction(point.gradient, history, latest, scale)
         slope = float(point.gradient @ direction)
-        # What the step promises to gain. The floor lets a perfect fit end.
-        gain = -slope / 2 / (point.objective + 1e-12 * objectives[0] + 1e-300)
-        converged = gain <= stopping.tolerance
-        if converged or len(objectives) > stopping.iterations:
-            break
-        stopping.on_step(max(math.log(gain) / math.log(stopping.tolerance), 0.0))
-        moved = _search_line(costs, penalties, point, direction, slope)
-        if moved is None:  # no step lowers the objective by more than its rounding
-            converged = True
-            break
+        yield point, -slope / 2
+        if (moved := _search_line(at, point, direction, slope)) is None:
+            return
         step, change = moved.weights - point.weights, moved.gradient - point.gradient
         if (agreement := float(step @ change)) > 0:
             history.append((step, change, agreement))
-            scale = agreement / float(change @ precondition(change))
+            scale = agreement / float(change @ latest(change))
         point = moved
+
+
+def minimise(
+    costs: MeanCost, penalties: Array, start: Array, steps_kept: int, stopping: Stopping
+) -> Solution:
+    first = costs.at(start, penalties)
+    require_finite(costs.total_weight, np.array(first.objective))
+    precondition = Preconditioner(costs, start, penalties)
+
+    def precondition_at(step: int, point: Point) -> Precondition:
+        nonlocal precondition
+        if not costs.loss.is_quadratic and step in _REFRESH_AT_STEPS:
+            precondition = Preconditioner(costs, point.weights, penalties)
+        return precondition
+
+    objectives, converged, at = [], True, partial(costs.at, penalties=penalties)
+    for point, promise in descent_from(first, at, steps_kept, precondition_at):
         objectives.append(point.objective)
         _require_overlap(costs, penalties, point)
+        gain = promise / (point.objective + 1e-12 * objectives[0] + 1e-300)  # so a perfect fit ends
+        if gain <= stopping.tolerance or len(objectives) > stopping.iterations:
+            converged = gain <= stopping.tolerance
+            break
+        stopping.on_step(max(math.log(gain) / math.log(stopping.tolerance), 0.0))
     return Solution(
         costs.columns, point.weights, penalties, precondition.curvatures, objectives, converged
     )
@@ -150,7 +179,7 @@ def descend(costs: MeanCost, penalties: Array, rate: float, stopping: Stopping) 
 def _direction(
     gradient: Array,
     history: deque[tuple[Array, Array, float]],
-    precondition: Preconditioner,
+    precondition: Precondition,
     scale: float,
 ) -> Array:
     """The two-loop recursion."""
@@ -166,12 +195,12 @@ def _direction(
 
 
 def _search_line(
-    costs: MeanCost, penalties: Array, point: Point, direction: Array, slope: float
+    at: Callable[[Array], Point], point: Point, direction: Array, slope: float
 ) -> Point | None:
-    """The objective is convex, so it is enough to shorten a step that gains too little."""
+    """Shortens a step that gains too little. None if no step gains more than rounding does."""
     length = 1.0
     for _ in range(_MOST_HALVINGS):
-        moved = costs.at(point.weights + length * direction, penalties)
+        moved = at(point.weights + length * direction)
         rise = moved.objective - point.objective
         if rise <= _SUFFICIENT_DECREASE * length * slope:
             return moved
@@ -184,7 +213,7 @@ def _search_line(
 
 def _require_overlap(costs: MeanCost, penalties: Array, point: Point) -> None:
     """A single row on the wrong side would cost log 2; the margin allows for light rows."""
-    if costs.loss.is_binary and point.objective * costs.rows < 1e-3 and not penalties[1:].all():
+    if costs.loss.has_rates and point.objective * costs.rows < 1e-3 and not penalties[1:].all():
         raise Separable
 
 

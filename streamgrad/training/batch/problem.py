@@ -15,8 +15,10 @@ from streamgrad.events.reasons import SKIPPED
 from streamgrad.events.stream import EventSlice, OnProgress
 from streamgrad.features.spec import Spec
 from streamgrad.jit import Array
+from streamgrad.learners.families import family_of
 from streamgrad.learners.linear.family import LinearFamily
 from streamgrad.learners.losses import LOSSES
+from streamgrad.learners.network.family import NetworkFamily
 from streamgrad.model.parameters import pack
 from streamgrad.model.records import Progress
 from streamgrad.model.state import ModelState
@@ -28,6 +30,7 @@ from streamgrad.training.batch import descent, exact
 from streamgrad.training.batch.chunks import ChunkMaker, batch_featurizer
 from streamgrad.training.batch.dask_shards import DaskShards, connect
 from streamgrad.training.batch.gradients import renumber
+from streamgrad.training.batch.network_fit import fit_network
 from streamgrad.training.batch.objective import (
     Solution,
     category_sets,
@@ -52,8 +55,9 @@ class Problem:
     ) -> None:
         self.spec, self.scaling, self.census = maker.spec, maker.scaling, maker.census
         self.sums, self.loss = sums, LOSSES[maker.spec.loss]
-        self._first_cells = maker.first_cells
+        self._first_cells, self._class_names = maker.first_cells, maker.class_names
         self._solver = solver
+        self._steps_kept = descent.LBFGS_STEPS_KEPT if solver.name == "lbfgs" else 0
         self._latest: Array | None = None  # weights, for the next solve to start from
 
     def solve(self, learning: Learning, on_progress: OnProgress | None = None) -> Solution:
@@ -81,18 +85,12 @@ class Problem:
         if isinstance(self.sums, exact.Gram):
             return exact.solve_exactly(self.sums, self.spec, chosen)
 
-        def on_step(share: float) -> None:
-            if on_progress:
-                on_progress(self.census.learned, share)
-
-        costs, solver = self.sums, self._solver
-        stopping = descent.Stopping(tolerance, solver.iterations, on_step)
+        costs, solver, stopping = self.sums, self._solver, self._stopping(tolerance, on_progress)
         if solver.name == "gd" and learning.rate:
             return descent.descend(costs, chosen, learning.rate, stopping)
         start = np.zeros(len(chosen)) if self._latest is None else self._latest
-        steps_kept = descent.LBFGS_STEPS_KEPT if solver.name == "lbfgs" else 0
         try:
-            solution = descent.minimise(costs, chosen, start, steps_kept, stopping)
+            solution = descent.minimise(costs, chosen, start, self._steps_kept, stopping)
         except descent.Separable:
             l2 = 1 / self.census.learned
             log.warning("The linear fields separate the classes, so l2 = %.3g is used, not 0", l2)
@@ -101,18 +99,37 @@ class Problem:
         self._latest = solution.weights
         return solution
 
-    def model(self, solution: Solution) -> ModelState:
-        """The model as if it had learned these rows online, so that it can go on doing so."""
+    def _stopping(self, tolerance: float, on_progress: OnProgress | None) -> descent.Stopping:
+        def on_step(share: float) -> None:
+            if on_progress:
+                on_progress(self.census.learned, share)
+
+        return descent.Stopping(tolerance, self._solver.iterations, on_step)
+
+    def model(self, solution: Solution, on_progress: OnProgress | None = None) -> ModelState:
+        """The model as if it had learned these rows online, so that it can go on doing so.
+
+        A network is fitted now, beside the solution.
+        """
         census, rows = self.census, self.census.learned
         total = self.sums.weight if isinstance(self.sums, exact.Gram) else self.sums.total_weight
         # At the optimum, a weight's squared gradients add up to its curvature times the noise.
         squares = (
             rows * self.loss.dispersion(solution.cost) * (solution.curvatures + solution.penalties)
         )
-        family = LinearFamily(self.spec)
-        entries, tuning = family.fitted(
+        family = family_of(self.spec)
+        linear = family.linear if isinstance(family, NetworkFamily) else LinearFamily(self.spec)
+        entries, tuning = linear.fitted(
             solution.columns, solution.weights, squares, rows, total / rows
         )
+        if isinstance(family, NetworkFamily) and isinstance(self.sums, descent.MeanCost):
+            fit = fit_network(
+                family, self.sums, solution, self._steps_kept, self._stopping(0, on_progress)
+            )
+            entries, tuning = (
+                {**entries, **fit.entries},
+                family.fitted(tuning, fit.share, fit.steps),
+            )
         founding = first_commit(self.spec, bytes(16), {}, {})
         model = ModelState.founded_by(replace(founding, blocks=pack(family.blocks, entries)))
         rejected, skipped = sum(census.rejects.values()), census.statuses[SKIPPED]
@@ -123,6 +140,7 @@ class Problem:
             progress=(progress,),
             rejects=census.rejects,
             scaling=self.scaling.tobytes(),
+            class_names=self._class_names,
             tuning=tuning.tobytes(),
         )
         model.set_precise(solution.columns, solution.weights)
@@ -142,7 +160,7 @@ class Problem:
             advice = f"Not converged after {steps:,} step(s); raise --iterations or model.l2."
         loss, baseline = (
             self.loss.reported_cost(solution.cost, model.link),
-            self.census.labels.baseline_cost(self.loss),
+            self.census.baseline_cost(self.loss, model.link),
         )
         state = "converged" if solution.converged else "improving"
         # Even noise fits its own rows a little: by about a part in the rows for each weight.
@@ -150,6 +168,8 @@ class Problem:
         if solution.converged and baseline and loss >= (1 - NO_GAIN - chance_gain) * baseline:
             state = "no_better"
             advice += " The model is no better than a constant; check the fields."
+        if share := model.family.network_share(model.tuning):
+            advice += f" That is the linear model; a network makes {share:.0%} of each prediction."
         return status_of(model, {}) | {
             "loss": loss,
             "baseline_loss": baseline,
@@ -166,7 +186,8 @@ class Problem:
 def open_problem(spec: Spec, slices: Iterator[EventSlice], solver: Solver) -> Iterator[Problem]:
     with ExitStack() as stack:
         client = stack.enter_context(connect(solver.scheduler)) if solver.scheduler else None
-        spec = replace(spec, fine_values=False)
+        family = "linear" if solver.name == "exact" else spec.family
+        spec = replace(spec, family=family, fine_values=False)
         maker, count = ChunkMaker(spec, slices, solver.intercept), solver.workers or cores()
         products = partial(exact.sum_products, len(spec.numbers))
         if solver.name == "exact" and not client:
@@ -195,4 +216,6 @@ def _costs(maker: ChunkMaker, stored: StoredShards, shards: Shards) -> descent.M
     numbers[columns] = np.arange(len(columns))
     weight = stored.sum(partial(renumber, numbers))
     require_finite(weight, np.array(weight))
-    return descent.MeanCost(shards, loss, columns, census.uses[columns], census.learned, weight)
+    return descent.MeanCost(
+        shards, loss, maker.link, columns, census.uses[columns], census.learned, weight
+    )

@@ -19,7 +19,7 @@ Item = TypeVar("Item")
 Sum = TypeVar("Sum")  # anything with +
 Task = Callable[[Iterable[RowChunk]], Sum]
 
-_KINDS = RowChunk(*map(np.dtype, ("i8", "f8", "f8", "f8", "u4")))  # type: ignore[arg-type]
+_KINDS = RowChunk(*map(np.dtype, ("i8", "f8", "f8", "f8", "f8", "u4", "u2")))  # type: ignore[arg-type]
 
 
 class Shards(Protocol):

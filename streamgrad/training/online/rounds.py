@@ -121,7 +121,7 @@ class Rounds:
         self._on_rejects(cut.rejects)
         del self._places[:-1]
         self._round.append(cut.partial)
-        if len(self._round) == self._workers or cut.partial.warm_up:
+        if len(self._round) == self._workers or cut.partial.warm_up or cut.partial.class_names:
             self._merge()
 
     def _describe(self, reject: Reject) -> str:

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
 from msgspec.structs import replace
@@ -16,10 +16,9 @@ from streamgrad.events.stream import EventSlice, EventStream
 from streamgrad.features.spec import Spec
 from streamgrad.features.stages import staged
 from streamgrad.jit import Array
-from streamgrad.model.costs import Sums
+from streamgrad.model.costs import Scores, Sums
 from streamgrad.model.file import load_state
 from streamgrad.model.state import ModelState
-from streamgrad.protocol.worker import OnScores
 from streamgrad.reports.strongest import NAMING_EVENTS, name_strongest
 from streamgrad.reports.verdict import absence_as_class, has_one_class
 from streamgrad.training.online.passes import Passes, reordered
@@ -27,6 +26,8 @@ from streamgrad.training.online.rounds import Rounds
 from streamgrad.training.online.sortedness import Sortedness
 
 _NAMING_CELLS = 1_000_000
+
+OnPredictions = Callable[[Array, Sequence[str] | None], None]  # is told the classes too
 
 
 def train_in_any_order(
@@ -61,14 +62,11 @@ def train(
     stream: EventStream,
     workers: int = 1,
     passes: Passes | None = None,
-    on_predictions: Callable[[Array], None] | None = None,
+    on_predictions: OnPredictions | None = None,
 ) -> ModelState:
     """`on_predictions` gets the rows' predictions, each by the model of `label.delay` before."""
-    column = "predictions" if config.label.delay is None else "served_predictions"
-    on_scores = (lambda scores: on_predictions(getattr(scores, column))) if on_predictions else None
-    return _learn(
-        config, staged(stream, _spec_of(config), True), workers, passes or Passes(), on_scores
-    )
+    slices = staged(stream, _spec_of(config), labelled=True)
+    return _learn(config, slices, workers, passes or Passes(), on_predictions)
 
 
 def _spec_of(config: Config) -> Spec:
@@ -82,10 +80,16 @@ def _learn(
     slices: Iterator[EventSlice],
     workers: int,
     passes: Passes,
-    on_scores: OnScores | None = None,
+    on_predictions: OnPredictions | None = None,
     logs: bool = True,
 ) -> ModelState:
     seed = load_state(config.model.start_from) if config.model.start_from else None
+
+    def on_scores(scores: Scores) -> None:
+        scored, classes = scores.tables[int(config.label.delay is not None)], rounds.worker.classes
+        if on_predictions:
+            on_predictions(scored[0] if classes is None else scored[:-1].T, classes)
+
     rounds: Rounds = Rounds(
         config, workers, seed, on_scores, lambda _: rounds.rejects.log_new() if logs else None
     )

@@ -19,7 +19,9 @@ MAX_CANDIDATES = 1000
 Grid = dict[str, list[Any]]
 
 _TUNABLE = [
-    key for key in Learning.__struct_fields__ if key not in ("family", "loss", "start_from")
+    key
+    for key in Learning.__struct_fields__
+    if key not in ("family", "loss", "quantile", "start_from")
 ]
 _READ_BY = {"gd": ("l2", "rate", "bits", "scaling")} | dict.fromkeys(
     ("lbfgs", "exact"), ("l2", "bits", "scaling")

@@ -1,11 +1,10 @@
 """The holdout runner: splits the events once, fits on one part, and measures on another."""
 
 import copy
-import math
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,14 +20,15 @@ from streamgrad.features.scaling import read_scaling
 from streamgrad.features.spec import Spec
 from streamgrad.features.stages import staged
 from streamgrad.jit import Array
+from streamgrad.learners.families import family_of
 from streamgrad.learners.family import Predictor
 from streamgrad.learners.linear.weights import Weights
 from streamgrad.learners.losses import LOSSES
-from streamgrad.learners.scoring import score
-from streamgrad.model.costs import Sums
+from streamgrad.learners.losses.base import Outcomes
+from streamgrad.learners.scoring import predict, score
 from streamgrad.model.file import load_state
 from streamgrad.model.state import ModelState
-from streamgrad.reports.evaluation import Outcomes, evaluate
+from streamgrad.reports.evaluation import evaluate, outcomes_of
 from streamgrad.reports.strongest import NAMING_EVENTS, name_strongest
 from streamgrad.training.batch.chunks import batch_featurizer
 from streamgrad.training.batch.problem import open_problem
@@ -121,11 +121,14 @@ class Holdout:
             def solve(config: Config) -> Fit:
                 solution, values = problem.solve(config.model), np.zeros(table_size(problem.spec))
                 values[solution.columns] = solution.weights
-                model, rejects = partial(problem.model, solution), problem.census.rejects
+                predictor: Predictor = Weights(values, len(values) - (1 << problem.spec.bits))
+                model, rejects = cache(partial(problem.model, solution)), problem.census.rejects
+                if not family_of(problem.spec).is_additive:  # while the rows are still at hand
+                    predictor = model().predictor
                 return Fit(
                     problem.spec,
                     problem.scaling,
-                    Weights(values),
+                    predictor,
                     solution.converged,
                     rejects,
                     model,
@@ -142,28 +145,35 @@ class Holdout:
     def losses(self, fits: Sequence[Fit], part: range) -> list[MeasuredLoss]:
         """Of fits that share a spec and a scaling, in one pass."""
         spec, scaling = fits[0].spec, fits[0].scaling
-        link, featurizer = LOSSES[spec.loss].link(scaling), batch_featurizer(spec)
-        totals = np.zeros((len(fits), len(Sums._fields)))
+        loss, featurizer = LOSSES[spec.loss], batch_featurizer(spec)
+        link, totals, seen = loss.link(scaling, spec), np.zeros((len(fits), 2)), []
         for events in self.slices(part):
             for rows in featurizer.all_rows(events.cells, scaling, labelled=True):
-                is_usable = rows.status == OK
-                weights, labels = rows.weights[is_usable], rows.labels[is_usable] - link.centre
+                seen.append(Outcomes.of_rows(rows))
                 for fit, total in zip(fits, totals, strict=True):
-                    costs = score(fit.predictor, link, rows)[1, is_usable]
+                    costs = score(fit.predictor, link, rows)[-1, rows.status == OK]
                     with np.errstate(over="ignore", invalid="ignore"):
-                        terms = np.stack([costs, costs**2, labels, labels**2])
-                        total[:6] += len(weights), weights.sum(), *(terms @ weights)
-        return [_loss(Sums(*total), spec) for total in totals.tolist()]
+                        total += np.stack([costs, costs**2]) @ seen[-1].weights
+        if not (outcomes := Outcomes.joined(seen)).weights.any():
+            raise DataError("no row of the validation set can be scored against a label")
+        with np.errstate(over="ignore", invalid="ignore"):
+            constant = outcomes.mean(loss.costs(loss.constant(outcomes, link), link))
+            means, squares = totals.T / outcomes.weights.sum()
+            errors = np.sqrt(np.fmax(squares - means**2, 0) / len(outcomes.labels))
+        return [
+            MeasuredLoss(*found, constant)
+            for found in zip(means.tolist(), errors.tolist(), strict=True)
+        ]
 
     def evaluate(self, fit: Fit, part: range) -> dict[str, Any]:
         loss, featurizer = LOSSES[fit.spec.loss], batch_featurizer(fit.spec)
-        link = loss.link(fit.scaling)
+        link = loss.link(fit.scaling, fit.spec)
         scored = (
-            (rows, score(fit.predictor, link, rows)[0])
+            (rows, predict(fit.predictor, link, rows))
             for events in self.slices(part)
             for rows in featurizer.all_rows(events.cells, fit.scaling, labelled=True)
         )
-        return evaluate(loss, *Outcomes.of(scored, "the test set"))
+        return evaluate(loss, link, outcomes_of(scored, "the test set"))
 
     def _learn_online(self, config: Config, solver: Solver, part: range) -> Fit:
         seed = load_state(config.model.start_from) if config.model.start_from else None
@@ -193,14 +203,6 @@ def _or_fault(fit: Callable[..., Fit], *arguments: Any) -> Fit | DataError:
         return fit(*arguments)
     except DataError as error:
         return error
-
-
-def _loss(sums: Sums, spec: Spec) -> MeasuredLoss:
-    mean, constant = sums.mean_cost(), sums.baseline_cost(LOSSES[spec.loss])
-    if mean is None or constant is None:
-        raise DataError("no row of the validation set can be scored against a label")
-    variance = max(sums.cost_squared / sums.weight - mean * mean, 0.0)
-    return MeasuredLoss(mean, math.sqrt(variance / sums.events), constant)
 
 
 def _times(spec: Spec, stream: EventStream, field: str) -> Array:

@@ -1,0 +1,221 @@
+"""Drives the network's learning.
+
+The linear model learns each event at once. The network waits for a *round* of events, and then
+takes steps over those and over some from its memory. So it is the same throughout a round.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from streamgrad.config import Learning
+from streamgrad.config.delay import Delay
+from streamgrad.events.reasons import MAX_CLASSES, OK
+from streamgrad.jit import Array
+from streamgrad.learners.blocks import WorkingBlock
+from streamgrad.learners.family import AGE, ByBlock, Learner, Lesson
+from streamgrad.learners.linear.tuning import ERROR_LIMIT, LOG_RATE, MEAN_WEIGHT, by_group
+from streamgrad.learners.losses.link import Link
+from streamgrad.learners.network.layers import BATCH, Gradients
+from streamgrad.learners.network.memory import Memory, remember
+from streamgrad.learners.network.mixing import mix_in, noise_share
+from streamgrad.learners.network.pair_search import find_pairs
+from streamgrad.learners.network.pairs import MAX_PAIRS, with_pairs
+from streamgrad.learners.network.past import Past
+from streamgrad.learners.network.predictor import Network, network_totals
+from streamgrad.learners.network.shape import (
+    AVERAGE,
+    DENSE,
+    EMBEDDINGS,
+    TILE,
+    WEIGHTS,
+    Matrix,
+    aligned_zeros,
+)
+from streamgrad.learners.network.steps import Pace, Workshop, count_uses, take_steps
+from streamgrad.learners.network.tuning import (
+    LINEAR_COST,
+    NETWORK_COST,
+    SEARCHED_AT,
+    SHARE,
+    STEPS,
+    SUMS,
+    add_pair,
+    fitted_share,
+    memory_events,
+    pairs_in,
+    split_tuning,
+)
+
+if TYPE_CHECKING:
+    from streamgrad.learners.network.family import NetworkFamily
+
+_ROUNDS_AN_AGE = 64
+_ROUND_EVENTS = 64, 1024  # at least, and at most
+_MOST_REHEARSALS = 16.0  # for each new event
+_REHEARSES_FULLY_UNTIL = 150_000  # an age
+_FULL_MEMORY = 2000  # events; fewer would be learned by heart
+_OBSOLETE = 1.2  # times the linear model's cost
+_FIRST_SEARCH, _SEARCH_EVERY = 2000, 1_000_000
+_NEW_PAIR_LOG_RATE = 0.5
+PACE = Pace()
+
+
+class NetworkLearner(Learner):
+    def __init__(
+        self,
+        family: "NetworkFamily",
+        learning: Learning,
+        delay: Delay,
+        blocks: Mapping[str, WorkingBlock],
+        tuning: Array,
+    ) -> None:
+        self._family, self._delay, shape = family, delay, family.shape
+        self._totals, self._own = split_tuning(tuning)
+        self._linear = family.linear.learner(learning, delay, blocks, self._totals)
+        embeddings, dense = blocks[EMBEDDINGS], blocks[DENSE]
+        self._work = Workshop(
+            shape,
+            embeddings,
+            dense,
+            aligned_zeros(BATCH * shape.activations),
+            Gradients.for_shape(shape),
+            np.zeros(MAX_CLASSES),
+            np.zeros(len(embeddings.touched), np.uint32),
+        )
+        tables = (
+            Matrix(embeddings.floats, embeddings.stride),
+            Matrix(dense.floats, dense.stride, AVERAGE),
+        )
+        self._present = Network(shape, *tables, 1.0)
+        self._past, self._memory = Past(shape, embeddings, dense), Memory.empty()
+        self._waiting = self._rounds = 0
+
+    def learn(self, lesson: Lesson, link: Link) -> Array:
+        rows, start = lesson.rows, 0
+        scored, usable = (
+            np.empty((2, len(link.priors) + 1, len(rows.status))),
+            np.cumsum(rows.status == OK),
+        )
+        while start < len(rows.status):
+            missing = max(self._round_events() - self._waiting, 1) + (
+                usable[start - 1] if start else 0
+            )
+            stop = min(int(usable.searchsorted(missing)) + 1, len(usable))
+            part = Lesson(rows.part(start, stop), lesson.clocks[start:stop], lesson.workers)
+            scored[:, :, start:stop], start = self._learn_part(part, link), stop
+            if self._waiting >= self._round_events():
+                self._end_round(part, link)
+        return scored
+
+    @property
+    def is_mid_step(self) -> bool:
+        return self._linear.is_mid_step
+
+    def finish_step(self) -> None:
+        self._linear.finish_step()
+
+    def take_in(self, changed: ByBlock, clock: float) -> None:
+        self._linear.take_in(changed, clock)
+        if DENSE in changed:
+            self._past.note(
+                clock, changed.get(EMBEDDINGS, np.empty(0, np.uint32)), self._own[SHARE]
+            )
+
+    def forget_past(self, reset: ByBlock) -> None:
+        """Events that are undone will come again, and must then be new."""
+        self._linear.forget_past(reset)
+        self._past.pass_all()
+        self._past.note(0.0, reset.get(EMBEDDINGS, np.empty(0, np.uint32)), self._own[SHARE])
+        self._past.pass_all()
+        self._memory.cursors[:], self._waiting, self._mean_weight = 0, 0, self._totals[MEAN_WEIGHT]
+
+    def start_for(
+        self, sample: Sequence[Lesson], link: Link, start_over: Callable[[], None]
+    ) -> None:
+        self._linear.start_for(sample, link, start_over)
+
+    def _round_events(self) -> int:
+        events = int(self._totals[AGE] - self._waiting) // _ROUNDS_AN_AGE // BATCH * BATCH
+        return min(max(events, _ROUND_EVENTS[0]), _ROUND_EVENTS[1])
+
+    def _learn_part(self, lesson: Lesson, link: Link) -> Array:
+        """Of at most what the round lacks."""
+        work, own, count = self._work, self._own, len(lesson.clocks)
+        rows, age = with_pairs(self._family.pairs_for(own), lesson.rows), self._totals[AGE]
+        parts = np.zeros((2, len(rows.indices)), np.float32)
+        scored = self._linear.learn(lesson._replace(rows=rows), link, parts)
+        totals, old_shares, is_usable = np.empty_like(scored), np.empty(count), rows.status == OK
+        if own[SHARE]:
+            network_totals(self._present, work.activations, rows, parts[0], 0, count, totals[0])
+        else:
+            totals[0] = 0
+        delays = np.full(count, self._delay.amount)
+        if self._delay.is_usual:
+            delays = np.minimum(delays, (age + np.cumsum(is_usable) - 1) / 4)
+        for start, stop in self._past.stretches(lesson.clocks, delays):
+            network_totals(
+                self._past.network, work.activations, rows, parts[1], start, stop, totals[1]
+            )
+            old_shares[start:stop] = self._past.network.share
+        weights, residuals = (
+            np.minimum(rows.weights / max(self._mean_weight, 1e-30), 1e3),
+            np.empty((2, count)),
+        )
+        mix_in(own, link, rows, weights, scored, totals, old_shares, work.predictions, residuals)
+        remember(self._memory, rows, parts[1], weights, residuals)
+        self._waiting += int(is_usable.sum())
+        return scored
+
+    def _end_round(self, lesson: Lesson, link: Link) -> None:
+        work, own, memory, age = self._work, self._own, self._memory, self._totals[AGE]
+        if not own[STEPS]:
+            work.dense.rows[:, WEIGHTS : WEIGHTS + 2 * TILE] = np.tile(
+                work.shape.first_weights(), 2
+            )
+        self._forget_if_obsolete()
+        new, held = memory.held[-self._waiting :], memory.held
+        random = np.random.default_rng([int(age), held.stop])
+        count = -(-round(len(new) * (1 + self._rehearsals(lesson.workers))) // BATCH) * BATCH
+        order = random.permutation(
+            np.append(new, random.integers(held.start, held.stop, count - len(new)))
+        )
+        pace = PACE._replace(
+            error_limit=2 * self._totals[ERROR_LIMIT], workers=float(lesson.workers)
+        )
+        self._rounds, work.changed[0] = self._rounds % (1 << 23) + 1, 0
+        count_uses(work, memory, new.start, float(self._rounds))
+        take_steps(work, pace, link, memory, order, own[STEPS], float(self._rounds))
+        own[STEPS] += count // BATCH
+        own[SUMS] *= 1 - self._waiting / memory_events(age)
+        own[SHARE], self._waiting = fitted_share(own), 0
+        self._mean_weight = self._totals[MEAN_WEIGHT]
+        self._past.note(lesson.clocks[-1], work.changed[1 : work.changed[0] + 1].copy(), own[SHARE])
+        if age >= max(min(2 * own[SEARCHED_AT], own[SEARCHED_AT] + _SEARCH_EVERY), _FIRST_SEARCH):
+            self._search_pairs()
+
+    def _rehearsals(self, workers: float) -> float:
+        """The more of the labels is noise, the sooner rehearsal learns that by heart."""
+        youth = min(_REHEARSES_FULLY_UNTIL / self._totals[AGE], 1.0)
+        fullness = min(len(self._memory.held) / _FULL_MEMORY, 1.0)
+        return float(_MOST_REHEARSALS * (1 - noise_share(self._own)) ** 1.5 * youth * fullness)
+
+    def _forget_if_obsolete(self) -> None:
+        """After a shift, old events would keep the network behind the linear model."""
+        network_cost, linear_cost = self._own[NETWORK_COST], self._own[LINEAR_COST]
+        if network_cost > _OBSOLETE * linear_cost:
+            self._memory.keep_latest(max(len(self._memory.held) * 4 // 5, 2 * _FULL_MEMORY))
+
+    def _search_pairs(self) -> None:
+        own, linear = self._own, self._family.linear
+        if len(self._memory.held) < _FIRST_SEARCH / 2:
+            return
+        own[SEARCHED_AT], kinds = self._totals[AGE], [kind for kind, _ in linear.group_names]
+        for pair in (
+            find_pairs(self._memory, kinds, pairs_in(own)) if len(pairs_in(own)) < MAX_PAIRS else ()
+        ):
+            if add_pair(own, pair):
+                by_group(self._totals)[LOG_RATE, len(pairs_in(own)) - 1 - MAX_PAIRS] = (
+                    _NEW_PAIR_LOG_RATE
+                )

@@ -1,0 +1,97 @@
+"""Mixes the network's totals with the linear model's, and notes how each has served."""
+
+from streamgrad.events.reasons import OK
+from streamgrad.features.rows import OFFSET, Rows
+from streamgrad.jit import Array, inlined, kernel
+from streamgrad.learners.losses.link import (
+    MULTICLASS,
+    Link,
+    curvature_at,
+    online_derivatives,
+    predict_in_place,
+    row_cost,
+    target_of,
+)
+from streamgrad.learners.network.predictor import mixed
+from streamgrad.learners.network.tuning import (
+    CURVATURE,
+    ERROR_SQUARED,
+    LABEL_SQUARED,
+    LINEAR_COST,
+    NETWORK_COST,
+    PULL,
+    SHARE,
+    SUMMED_LABEL,
+    SUMMED_WEIGHT,
+)
+
+_MOST_COST = 25.0  # in squared spreads, so that one wild label decides nothing
+
+
+@inlined
+def _predict(link: Link, totals: Array, row: int, offset: float, predictions: Array) -> None:
+    for output in range(len(link.priors)):
+        predictions[output] = totals[output, row]
+    predict_in_place(link, predictions, offset)
+
+
+@kernel
+def mix_in(
+    own: Array,
+    link: Link,
+    rows: Rows,
+    weights: Array,
+    linear: Array,
+    network: Array,
+    old_shares: Array,
+    room: Array,
+    residuals: Array,
+) -> None:
+    """Replace the `linear` totals, of both ages, by mixed ones. `residuals` gets the slope and the
+    curvature of the linear model's served cost, in the first total.
+    """
+    for row in range(len(rows.status)):
+        if rows.status[row] != OK:
+            continue
+        label, offset, weight = rows.labels[row], rows.numbers[row, OFFSET], weights[row]
+        for cost in range(NETWORK_COST, LINEAR_COST + 1):
+            _predict(link, network[1] if cost == NETWORK_COST else linear[1], row, offset, room)
+            own[cost] += weight * min(row_cost(link, room, label), _MOST_COST * link.spread**2)
+        target = target_of(link, label, 0)
+        slope = min(max(online_derivatives(link, room[0], target)[0], -10.0), 10.0)
+        residuals[0, row], residuals[1, row] = weight * slope, weight * curvature_at(link, room[0])
+        for output in range(len(link.priors)):
+            room[output] = mixed(linear[1, output, row], network[1, output, row], own[SHARE])
+        predict_in_place(link, room, offset)
+        centre = 0.0  # of the gaps; classes' totals count only against each other
+        for output in range(len(link.priors) if link.loss == MULTICLASS else 0):
+            centre += room[output] * (network[1, output, row] - linear[1, output, row])
+        for output in range(len(link.priors)):
+            gap, chance = network[1, output, row] - linear[1, output, row] - centre, room[output]
+            slope = online_derivatives(link, chance, target_of(link, label, output))[0]
+            curvature = (
+                (chance if link.loss == MULTICLASS else curvature_at(link, chance)) * gap * gap
+            )
+            own[CURVATURE] += weight * curvature
+            own[PULL] += weight * (curvature * own[SHARE] - min(max(slope, -10.0), 10.0) * gap)
+            for age in range(2):
+                share = old_shares[row] if age else own[SHARE]
+                linear[age, output, row] = mixed(
+                    linear[age, output, row], network[age, output, row], share
+                )
+        scaled, said = (target - link.centre) / link.spread, (room[0] - link.centre) / link.spread
+        scaled = min(max(scaled, -10.0), 10.0)
+        own[SUMMED_WEIGHT] += weight
+        own[SUMMED_LABEL] += weight * scaled
+        own[LABEL_SQUARED] += weight * scaled**2
+        own[ERROR_SQUARED] += weight * min((said - scaled) ** 2, 100.0)
+
+
+def noise_share(own: Array) -> float:
+    """Of the labels' variance, what the model leaves unexplained."""
+    variance = (
+        own[LABEL_SQUARED] - own[SUMMED_LABEL] ** 2 / own[SUMMED_WEIGHT]
+        if own[SUMMED_WEIGHT] > 0
+        else 0.0
+    )
+    return float(min(max(own[ERROR_SQUARED], 0.0) / variance, 1.0)) if variance > 0 else 1.0

@@ -1,0 +1,234 @@
+"""The network's steps: RMSProp on the dense layers, and AdaGrad on each embedding."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamgrad.events.text import mix
+from streamgrad.jit import Array, inlined, kernel, prefetch, shift_right, signed, unsigned
+from streamgrad.jit.simd import VECTOR_FLOATS, load_eight, load_vector, over_root, save, total_of
+from streamgrad.learners.blocks import LEAST_GAIN, WorkingBlock, note_touch
+from streamgrad.learners.losses.link import (
+    Link,
+    has_bounded_slope,
+    online_derivatives,
+    predict_in_place,
+    target_of,
+)
+from streamgrad.learners.network.inputs import (
+    add_feature,
+    add_products,
+    clear_input,
+    embedding_row,
+    embedding_weight,
+    is_embedded,
+    pass_back_products,
+    prefetch_embedding,
+)
+from streamgrad.learners.network.layers import BATCH, Gradients, backward, first_total, forward
+from streamgrad.learners.network.memory import NEXT, Memory, event_at, places_of
+from streamgrad.learners.network.shape import (
+    AVERAGE,
+    DENSE_SQUARES,
+    MAX_VECTOR_SQUARES,
+    STAMP,
+    TILE,
+    USES,
+    VECTOR,
+    VECTOR_SQUARES,
+    WEIGHTS,
+    WIDTH,
+    Matrix,
+    Shape,
+)
+
+f32 = np.float32
+
+
+class Pace(NamedTuple):
+    dense_rate: float = 0.003
+    dense_decay: float = 0.05
+    dense_gain: float = 0.05  # a step
+    embedding_rate: float = 0.1
+    embedding_decay: float = 0.005
+    embedding_gain: float = 1.0
+    averaged_share: float = 0.1  # of the steps so far; and at most
+    averaged_steps: float = 3000.0
+    error_limit: float = 1.0
+    workers: float = 1.0
+
+
+class Workshop(NamedTuple):
+    shape: Shape
+    embeddings: WorkingBlock
+    dense: WorkingBlock
+    activations: Array
+    gradients: Gradients
+    predictions: Array  # of one row
+    changed: Array  # the embeddings that one call has changed
+
+
+@inlined
+def _draw(seed: int, place: int) -> float:
+    return shift_right((seed + place) * -0x61C8864680B583EB, 40) * 2.0**-24  # type: ignore[no-any-return]
+
+
+@inlined
+def _seed_of(step: float, row: int) -> int:
+    return mix(int(step) * BATCH + row)
+
+
+@kernel
+def count_uses(work: Workshop, memory: Memory, first: int, stamp: float) -> None:
+    """Of the embeddings, by the events from `first` on."""
+    shape, block = work.shape, work.embeddings
+    for number in range(first, memory.cursors[NEXT]):
+        for place in places_of(event_at(memory, number)):
+            feature = memory.features[place]
+            if is_embedded(shape, feature["group"], feature["index"]):
+                row = embedding_row(shape, signed(feature["index"]))
+                _touch(work, row, LEAST_GAIN, stamp)
+                uses = unsigned(row * block.stride + USES)
+                block.floats[uses] = min(block.floats[uses] + f32(1), f32(1e6))
+
+
+@inlined
+def _touch(work: Workshop, row: int, gain: float, stamp: float) -> None:
+    """`changed` starts with its own length."""
+    block, start = work.embeddings, unsigned(row * work.embeddings.stride)
+    if block.floats[start + unsigned(STAMP)] != f32(stamp):
+        block.floats[start + unsigned(STAMP)] = stamp
+        block.touches[0] = note_touch(block, block.touches[0], row, block.floats[start])
+        work.changed[0] += 1
+        work.changed[work.changed[0]] = row
+    block.floats[start] += f32(gain)
+
+
+@inlined
+def _fill_inputs(work: Workshop, memory: Memory, chosen: Array, step: float) -> None:
+    shape, embeddings = work.shape, Matrix(work.embeddings.floats, work.embeddings.stride, 0)
+    for number in chosen:
+        places = places_of(event_at(memory, number))
+        for place in range(signed(places.start), signed(places.stop), 4):
+            prefetch(memory.features, place)
+    for row in range(BATCH):
+        for at in places_of(event_at(memory, chosen[min(row + 1, BATCH - 1)])):
+            prefetch_embedding(shape, embeddings, signed(memory.features[at]["index"]))
+        start, seed = row * shape.activations, _seed_of(step, row)
+        clear_input(shape, work.activations, start)
+        for place, at in enumerate(places_of(event_at(memory, chosen[row]))):
+            stored = memory.features[at]
+            found = (
+                signed(stored["index"]),
+                signed(stored["group"]),
+                stored["value"],
+                stored["part"],
+            )
+            add_feature(shape, embeddings, work.activations, start, found, _draw(seed, place))
+        add_products(shape, work.activations, start)
+
+
+@inlined
+def _set_slopes(work: Workshop, pace: Pace, link: Link, event: Any, start: int) -> None:
+    for output in range(len(link.priors)):
+        work.predictions[output] = work.activations[start + output]
+    predict_in_place(link, work.predictions, event["offset"])
+    for output in range(len(link.priors)):
+        target = target_of(link, event["label"], output)
+        slope = online_derivatives(link, work.predictions[output], target)[0]
+        limit = math.inf if has_bounded_slope(link) else pace.error_limit
+        work.gradients.by_row[start + output] = event["weight"] * min(max(slope, -limit), limit)
+
+
+@inlined
+def _step_dense(work: Workshop, pace: Pace, step: float, outputs: int) -> None:
+    floats, last = work.dense.floats, work.shape.layers[len(work.shape.layers) - 1]
+    span = min(pace.averaged_share * step, pace.averaged_steps) / pace.workers
+    of_square, of_average, kept = (
+        max(1 / step, 0.005),
+        1 / (span + 1),
+        1 - pace.dense_rate * pace.dense_decay,
+    )
+    for row in range(last["first"] - (-outputs // TILE) * last["inputs"]):
+        for column in range(0, TILE, VECTOR_FLOATS):
+            at, slope = (
+                row * work.dense.stride + column,
+                load_vector(work.gradients.weights, row * TILE + column),
+            )
+            squares, average = (
+                load_vector(floats, at + DENSE_SQUARES),
+                load_vector(floats, at + AVERAGE),
+            )
+            # The small terms keep unused weights from becoming denormal, which is slow.
+            squares = squares + (slope * slope + 1e-12 - squares) * of_square
+            move = over_root(slope * pace.dense_rate, squares + 1e-5)
+            weights = load_vector(floats, at + WEIGHTS) * kept + 1e-20 - move
+            save(floats, at + WEIGHTS, weights)
+            save(floats, at + AVERAGE, average + (weights - average) * of_average)
+            save(floats, at + DENSE_SQUARES, squares)
+
+
+@inlined
+def _step_embeddings(
+    work: Workshop, pace: Pace, features: Array, start: int, seed: int, stamp: float
+) -> None:
+    shape, floats, slopes = work.shape, work.embeddings.floats, work.gradients.by_row
+    embeddings = Matrix(floats, work.embeddings.stride, 0)
+    pass_back_products(shape, work.activations, slopes, start)
+    for place, feature in enumerate(features):
+        group, index = feature["group"], signed(feature["index"])
+        if not is_embedded(shape, group, index):
+            continue
+        row = embedding_row(shape, index)
+        weight = embedding_weight(
+            shape, embeddings, row, group, feature["value"], _draw(seed, place)
+        )
+        at, size = row * embeddings.stride, abs(weight)
+        slope = load_eight(slopes, start + shape.entrances[group]["field"] * WIDTH) * weight
+        squares = floats[unsigned(at + VECTOR_SQUARES)] + total_of(slope * slope) * f32(1 / WIDTH)
+        floats[unsigned(at + VECTOR_SQUARES)] = min(squares, f32(MAX_VECTOR_SQUARES))
+        rate = f32(pace.embedding_rate) / np.sqrt(squares + f32(0.01))
+        kept = f32(1) - f32(pace.embedding_decay) * rate * size
+        save(floats, at + VECTOR, load_eight(floats, at + VECTOR) * kept + 1e-20 - slope * rate)
+        _touch(work, row, f32(pace.embedding_gain) * rate * size + f32(LEAST_GAIN), stamp)
+
+
+@kernel
+def take_steps(
+    work: Workshop,
+    pace: Pace,
+    link: Link,
+    memory: Memory,
+    order: Array,
+    steps: float,
+    stamp: float,
+) -> None:
+    """One for each batch of the events in `order`, after so many `steps`."""
+    shape, dense, outputs = work.shape, work.dense, len(link.priors)
+    weights = Matrix(dense.floats, dense.stride, signed(WEIGHTS))
+    for first in range(0, len(order), BATCH):
+        chosen, step = order[first : first + BATCH], steps + first // BATCH + 1
+        _fill_inputs(work, memory, chosen, step)
+        forward(shape, weights, work.activations, len(chosen), outputs)
+        for row in range(BATCH):
+            _set_slopes(
+                work,
+                pace,
+                link,
+                event_at(memory, chosen[row]),
+                row * shape.activations + first_total(shape),
+            )
+        backward(shape, weights, work.activations, work.gradients, outputs)
+        _step_dense(work, pace, step, outputs)
+        for row in range(BATCH):
+            places = places_of(event_at(memory, chosen[row]))
+            features = memory.features[places.start : places.stop]
+            _step_embeddings(
+                work, pace, features, row * shape.activations, _seed_of(step, row), stamp
+            )
+    for row in range(len(dense.touched) - 1):
+        dense.touches[0] = note_touch(
+            dense, dense.touches[0], row, dense.floats[row * dense.stride]
+        )
+        dense.floats[row * dense.stride] += pace.dense_gain * len(order) / BATCH

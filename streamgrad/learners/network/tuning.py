@@ -1,0 +1,60 @@
+"""The network family's tuning: the linear model's, and then the values named here."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamgrad.jit import Array
+from streamgrad.learners.family import AGE, blend_tunings
+from streamgrad.learners.network.pairs import MAX_PAIRS
+
+STEPS, SHARE = 0, 1
+# Sums over recent events. The first two fit the share; the next two are served costs.
+CURVATURE, PULL, NETWORK_COST, LINEAR_COST = 2, 3, 4, 5
+# And for how much of the labels is noise: the count, the labels, their squares, the squared errors.
+SUMMED_WEIGHT, SUMMED_LABEL, LABEL_SQUARED, ERROR_SQUARED = 6, 7, 8, 9
+SUMS = slice(CURVATURE, ERROR_SQUARED + 1)
+SEARCHED_AT = 10  # the age at the last search for pairs
+_PAIRS = 11  # for each: two groups, and its strength
+SIZE = _PAIRS + 3 * MAX_PAIRS
+
+_MEMORY_EVENTS = 50_000
+
+
+def split_tuning(tuning: Array) -> tuple[Array, Array]:
+    return tuning[:-SIZE], tuning[-SIZE:]
+
+
+def pairs_in(own: Array) -> Array:
+    listed = own[_PAIRS:].reshape(-1, 3)
+    return listed[: np.count_nonzero(listed[:, 0])]
+
+
+def add_pair(own: Array, pair: Sequence[float]) -> bool:
+    """Unless it is there, or there is no room."""
+    known = pairs_in(own)
+    if is_new := len(known) < MAX_PAIRS and not (known[:, :2] == pair[:2]).all(axis=1).any():
+        own[_PAIRS:].reshape(-1, 3)[len(known)] = pair
+    return is_new
+
+
+def memory_events(age: float) -> float:
+    return min(max(age / 2, 2000), _MEMORY_EVENTS)
+
+
+def merge_own(now: Array, start: Array, end: Array) -> Array:
+    """Of whole tunings, give the network's part."""
+    merged, began, ended = split_tuning(now)[1].copy(), split_tuning(start)[1], split_tuning(end)[1]
+    merged[SUMS] = split_tuning(blend_tunings(now, start, end, memory_events(now[AGE])))[1][SUMS]
+    if ended[STEPS] > began[STEPS]:
+        merged[STEPS] += ended[STEPS] - began[STEPS]
+        merged[SHARE] = fitted_share(merged)
+    merged[SEARCHED_AT] = max(merged[SEARCHED_AT], ended[SEARCHED_AT])
+    for pair in pairs_in(ended)[len(pairs_in(began)) :]:
+        add_pair(merged, pair)
+    return merged
+
+
+def fitted_share(own: Array) -> float:
+    """The one that would have served best, drawn towards none while that is unsure."""
+    return float(min(max(own[PULL] / (max(own[CURVATURE], 0.0) + 2.0), 0.0), 1.0))
