@@ -22,7 +22,7 @@ class Column(NamedTuple):
     width: int = 1
     # Changes are blended by their gains. With this they are added, up to so much.
     adds_up_to: float | None = None
-    is_averaged: bool = False  # for what decays at a pace of its own, which no gain tells
+    is_averaged: bool = False  # by the gains, however small they are
 
 
 class RowTypes(NamedTuple):

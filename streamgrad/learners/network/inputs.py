@@ -4,8 +4,6 @@ A rare value's embedding would be learned by heart, so steps leave it out more o
 predictions count it for as much as steps keep it. The linear model speaks for such values.
 """
 
-import math
-
 import numpy as np
 
 from streamgrad.jit import Array, inlined, prefetch, unsigned
@@ -23,7 +21,6 @@ f32 = np.float32
 _MOST_KEPT = 0.85
 _HALF_KEPT_AT = 40.0  # uses
 _LARGEST = 16.0
-_PRODUCT_SCALE = 0.3
 
 
 @inlined
@@ -100,7 +97,7 @@ def prefetch_embedding(shape: Shape, embeddings: Matrix, index: int) -> None:
 
 @inlined
 def _product_scale(shape: Shape) -> float:
-    return _PRODUCT_SCALE / math.sqrt(shape.fields + 1)
+    return 1 / max(shape.fields - 1, 1)
 
 
 @inlined

@@ -9,7 +9,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from streamgrad.jit import Array, inlined, signed, subroutine, unsigned
-from streamgrad.jit.simd import load_vector, most, multiply_add, save, zero_vector
+from streamgrad.jit.simd import (
+    load_eight,
+    load_vector,
+    most,
+    multiply_add,
+    save,
+    total_of,
+    zero_vector,
+)
 from streamgrad.learners.network.shape import TILE, WIDTH, Matrix, Shape, aligned_zeros
 
 BATCH = TILE  # rows a step
@@ -110,6 +118,9 @@ def forward(shape: Shape, weights: Matrix, activations: Array, rows: int, output
                 sums,
                 rows < 0,
             )
+    for row in range(rows):  # the fields' products count in the first total directly too
+        products = load_eight(activations, row * size + shape.fields * WIDTH)
+        activations[row * size + first_total(shape)] += total_of(products)
 
 
 @subroutine
@@ -147,3 +158,6 @@ def backward(
                 at, turned = unsigned(row * size + place), unsigned(place * BATCH + row)
                 is_active = (number == 0) | ((activations[at] > 0) & (place < stop - 1))
                 by_row[at] = by_unit[turned] = by_unit[turned] * np.float32(is_active)
+    for row in range(BATCH):
+        at = row * size + shape.fields * WIDTH
+        save(by_row, at, load_eight(by_row, at) + by_row[row * size + first_total(shape)])

@@ -4,7 +4,8 @@ The linear model learns each event at once. The network waits for a *round* of e
 takes steps over those and over some from its memory. So it is the same throughout a round.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,16 +30,17 @@ from streamgrad.learners.network.shape import (
     DENSE,
     EMBEDDINGS,
     TILE,
+    VELOCITY,
     WEIGHTS,
     Matrix,
     aligned_zeros,
 )
-from streamgrad.learners.network.steps import Pace, Workshop, count_uses, take_steps
+from streamgrad.learners.network.shifts import WINDOW_EVENTS, Shifts
+from streamgrad.learners.network.steps import Round, Workshop, count_uses, take_steps
 from streamgrad.learners.network.tuning import (
-    LINEAR_COST,
-    NETWORK_COST,
     SEARCHED_AT,
     SHARE,
+    SHIFTED_AT,
     STEPS,
     SUMS,
     add_pair,
@@ -53,13 +55,14 @@ if TYPE_CHECKING:
 
 _ROUNDS_AN_AGE = 64
 _ROUND_EVENTS = 64, 1024  # at least, and at most
-_MOST_REHEARSALS = 16.0  # for each new event
+_MOST_REHEARSALS = 20.0  # for each new event
+_LEAST_SIGNAL = 0.1  # or it might never find any
+_AVERAGED_SHARE, _MOST_AVERAGED_STEPS = 0.25, 3000
 _REHEARSES_FULLY_UNTIL = 150_000  # an age
 _FULL_MEMORY = 2000  # events; fewer would be learned by heart
-_OBSOLETE = 1.2  # times the linear model's cost
+_MOST_MOMENTUM = 0.9
 _FIRST_SEARCH, _SEARCH_EVERY = 2000, 1_000_000
 _NEW_PAIR_LOG_RATE = 0.5
-PACE = Pace()
 
 
 class NetworkLearner(Learner):
@@ -91,6 +94,7 @@ class NetworkLearner(Learner):
         self._present = Network(shape, *tables, 1.0)
         self._past, self._memory = Past(shape, embeddings, dense), Memory.empty()
         self._waiting = self._rounds = 0
+        self._was_busy = False  # whether the last partial had a round
 
     def learn(self, lesson: Lesson, link: Link) -> Array:
         rows, start = lesson.rows, 0
@@ -99,13 +103,13 @@ class NetworkLearner(Learner):
             np.cumsum(rows.status == OK),
         )
         while start < len(rows.status):
-            missing = max(self._round_events() - self._waiting, 1) + (
+            missing = max(self._round_events(lesson.workers) - self._waiting, 1) + (
                 usable[start - 1] if start else 0
             )
             stop = min(int(usable.searchsorted(missing)) + 1, len(usable))
             part = Lesson(rows.part(start, stop), lesson.clocks[start:stop], lesson.workers)
             scored[:, :, start:stop], start = self._learn_part(part, link), stop
-            if self._waiting >= self._round_events():
+            if self._waiting >= self._round_events(lesson.workers):
                 self._end_round(part, link)
         return scored
 
@@ -115,6 +119,7 @@ class NetworkLearner(Learner):
 
     def finish_step(self) -> None:
         self._linear.finish_step()
+        self._was_busy = bool(self._work.dense.touches[0])
 
     def take_in(self, changed: ByBlock, clock: float) -> None:
         self._linear.take_in(changed, clock)
@@ -129,6 +134,7 @@ class NetworkLearner(Learner):
         self._past.pass_all()
         self._past.note(0.0, reset.get(EMBEDDINGS, np.empty(0, np.uint32)), self._own[SHARE])
         self._past.pass_all()
+        self._shifts = Shifts()
         self._memory.cursors[:], self._waiting, self._mean_weight = 0, 0, self._totals[MEAN_WEIGHT]
 
     def start_for(
@@ -136,9 +142,15 @@ class NetworkLearner(Learner):
     ) -> None:
         self._linear.start_for(sample, link, start_over)
 
-    def _round_events(self) -> int:
-        events = int(self._totals[AGE] - self._waiting) // _ROUNDS_AN_AGE // BATCH * BATCH
-        return min(max(events, _ROUND_EVENTS[0]), _ROUND_EVENTS[1])
+    @property
+    def _since_shift(self) -> float:
+        return max(float(self._totals[AGE] - self._own[SHIFTED_AT]), 1.0)
+
+    def _round_events(self, workers: float) -> int:
+        events = min(
+            (self._totals[AGE] - self._waiting) / _ROUNDS_AN_AGE / workers, _ROUND_EVENTS[1]
+        )
+        return max(int(events) // BATCH * BATCH, _ROUND_EVENTS[0] if workers == 1 else BATCH)
 
     def _learn_part(self, lesson: Lesson, link: Link) -> Array:
         """Of at most what the round lacks."""
@@ -163,49 +175,71 @@ class NetworkLearner(Learner):
             np.minimum(rows.weights / max(self._mean_weight, 1e-30), 1e3),
             np.empty((2, count)),
         )
-        mix_in(own, link, rows, weights, scored, totals, old_shares, work.predictions, residuals)
+        cost = mix_in(
+            own, link, rows, weights, scored, totals, old_shares, work.predictions, residuals
+        )
         remember(self._memory, rows, parts[1], weights, residuals)
-        self._waiting += int(is_usable.sum())
+        self._shifts.add(cost, learned := int(is_usable.sum()))
+        self._waiting += learned
         return scored
 
     def _end_round(self, lesson: Lesson, link: Link) -> None:
-        work, own, memory, age = self._work, self._own, self._memory, self._totals[AGE]
+        work, own, age = self._work, self._own, self._totals[AGE]
         if not own[STEPS]:
             work.dense.rows[:, WEIGHTS : WEIGHTS + 2 * TILE] = np.tile(
                 work.shape.first_weights(), 2
             )
-        self._forget_if_obsolete()
-        new, held = memory.held[-self._waiting :], memory.held
-        random = np.random.default_rng([int(age), held.stop])
-        count = -(-round(len(new) * (1 + self._rehearsals(lesson.workers))) // BATCH) * BATCH
-        order = random.permutation(
-            np.append(new, random.integers(held.start, held.stop, count - len(new)))
-        )
-        pace = PACE._replace(
-            error_limit=2 * self._totals[ERROR_LIMIT], workers=float(lesson.workers)
-        )
-        self._rounds, work.changed[0] = self._rounds % (1 << 23) + 1, 0
-        count_uses(work, memory, new.start, float(self._rounds))
-        take_steps(work, pace, link, memory, order, own[STEPS], float(self._rounds))
-        own[STEPS] += count // BATCH
+        if self._shifts.has_shifted():
+            self._memory.keep_latest(max(self._waiting, WINDOW_EVENTS // 2))
+            own[SHIFTED_AT], own[SUMS] = age, own[SUMS] * WINDOW_EVENTS / memory_events(age)
+        with self._momentum(lesson.workers):
+            self._take_steps(link, lesson.workers)
         own[SUMS] *= 1 - self._waiting / memory_events(age)
-        own[SHARE], self._waiting = fitted_share(own), 0
-        self._mean_weight = self._totals[MEAN_WEIGHT]
+        own[SHARE], self._waiting, self._mean_weight = (
+            fitted_share(own),
+            0,
+            self._totals[MEAN_WEIGHT],
+        )
         self._past.note(lesson.clocks[-1], work.changed[1 : work.changed[0] + 1].copy(), own[SHARE])
-        if age >= max(min(2 * own[SEARCHED_AT], own[SEARCHED_AT] + _SEARCH_EVERY), _FIRST_SEARCH):
+        searched = own[SEARCHED_AT] - own[SHIFTED_AT]
+        if self._since_shift >= max(min(2 * searched, searched + _SEARCH_EVERY), _FIRST_SEARCH):
             self._search_pairs()
+
+    def _take_steps(self, link: Link, workers: float) -> None:
+        work, own, memory = self._work, self._own, self._memory
+        new, held = memory.held[-self._waiting :], memory.held
+        random = np.random.default_rng([int(self._totals[AGE]), held.stop])
+        count = -(-round(len(new) * (1 + self._rehearsals(workers))) // BATCH) * BATCH
+        old = random.integers(held.start, held.stop, count - len(new))
+        order = random.permutation(np.append(np.arange(new.start, new.stop), old))
+        self._rounds, work.changed[0] = self._rounds % (1 << 23) + 1, 0
+        steps = min(own[STEPS], self._since_shift * count / len(new) / BATCH)
+        averaged = min(_AVERAGED_SHARE * steps, _MOST_AVERAGED_STEPS) / workers
+        turn = Round(own[STEPS], float(self._rounds), 2 * self._totals[ERROR_LIMIT], averaged)
+        count_uses(work, memory, new.start, turn.stamp)
+        take_steps(work, turn, link, memory, order)
+        own[STEPS] += count // BATCH
+
+    @contextmanager
+    def _momentum(self, workers: float) -> Iterator[None]:
+        """Workers' dense layers are averaged, which leaves the model only one worker's progress.
+        So while they learn side by side, each partial starts with part of the last one's move.
+        """
+        dense = self._work.dense
+        weights, velocities = (dense.rows[:, at : at + TILE] for at in (WEIGHTS, VELOCITY))
+        if workers > 1 and not dense.touches[0]:
+            self._first_weights = weights.copy()
+            weights += self._was_busy * min(1 - 1 / workers, _MOST_MOMENTUM) * velocities
+        yield
+        if workers > 1:
+            velocities[:] = weights - self._first_weights
 
     def _rehearsals(self, workers: float) -> float:
         """The more of the labels is noise, the sooner rehearsal learns that by heart."""
-        youth = min(_REHEARSES_FULLY_UNTIL / self._totals[AGE], 1.0)
-        fullness = min(len(self._memory.held) / _FULL_MEMORY, 1.0)
-        return float(_MOST_REHEARSALS * (1 - noise_share(self._own)) ** 1.5 * youth * fullness)
-
-    def _forget_if_obsolete(self) -> None:
-        """After a shift, old events would keep the network behind the linear model."""
-        network_cost, linear_cost = self._own[NETWORK_COST], self._own[LINEAR_COST]
-        if network_cost > _OBSOLETE * linear_cost:
-            self._memory.keep_latest(max(len(self._memory.held) * 4 // 5, 2 * _FULL_MEMORY))
+        youth = min(_REHEARSES_FULLY_UNTIL / self._since_shift, 1.0)
+        fullness = min(len(self._memory.held) * workers / _FULL_MEMORY, 1.0)
+        signal = max((1 - noise_share(self._own)) ** 1.5, _LEAST_SIGNAL)
+        return float(_MOST_REHEARSALS * signal * youth * fullness * workers**0.25)
 
     def _search_pairs(self) -> None:
         own, linear = self._own, self._family.linear

@@ -17,8 +17,6 @@ from streamgrad.learners.network.tuning import (
     CURVATURE,
     ERROR_SQUARED,
     LABEL_SQUARED,
-    LINEAR_COST,
-    NETWORK_COST,
     PULL,
     SHARE,
     SUMMED_LABEL,
@@ -46,17 +44,19 @@ def mix_in(
     old_shares: Array,
     room: Array,
     residuals: Array,
-) -> None:
-    """Replace the `linear` totals, of both ages, by mixed ones. `residuals` gets the slope and the
-    curvature of the linear model's served cost, in the first total.
+) -> float:
+    """Replace the `linear` totals, of both ages, by mixed ones; give the network's served cost.
+
+    `residuals` gets the slope and curvature of the linear model's served cost, in the first total.
     """
+    cost = 0.0
     for row in range(len(rows.status)):
         if rows.status[row] != OK:
             continue
         label, offset, weight = rows.labels[row], rows.numbers[row, OFFSET], weights[row]
-        for cost in range(NETWORK_COST, LINEAR_COST + 1):
-            _predict(link, network[1] if cost == NETWORK_COST else linear[1], row, offset, room)
-            own[cost] += weight * min(row_cost(link, room, label), _MOST_COST * link.spread**2)
+        _predict(link, network[1], row, offset, room)
+        cost += weight * min(row_cost(link, room, label), _MOST_COST * link.spread**2)
+        _predict(link, linear[1], row, offset, room)
         target = target_of(link, label, 0)
         slope = min(max(online_derivatives(link, room[0], target)[0], -10.0), 10.0)
         residuals[0, row], residuals[1, row] = weight * slope, weight * curvature_at(link, room[0])
@@ -85,6 +85,7 @@ def mix_in(
         own[SUMMED_LABEL] += weight * scaled
         own[LABEL_SQUARED] += weight * scaled**2
         own[ERROR_SQUARED] += weight * min((said - scaled) ** 2, 100.0)
+    return cost
 
 
 def noise_share(own: Array) -> float:

@@ -26,13 +26,14 @@ EMBEDDING_COLUMNS = (
 )
 # Steps move the weights. Their running average is steadier, and is what predicts.
 DENSE_COLUMNS = (
-    Column("weights", TILE),
+    Column("weights", TILE, is_averaged=True),
     Column("average", TILE, is_averaged=True),
     Column("squares", TILE, is_averaged=True),
+    Column("velocity", TILE, is_averaged=True),
 )
 # Places in a row, which starts with its gain.
 VECTOR, VECTOR_SQUARES, USES, STAMP = 1, 1 + WIDTH, 2 + WIDTH, 3 + WIDTH
-WEIGHTS, AVERAGE, DENSE_SQUARES = 1, 1 + TILE, 1 + 2 * TILE
+WEIGHTS, AVERAGE, DENSE_SQUARES, VELOCITY = range(1, 4 * TILE, TILE)
 
 ENTRANCE = np.dtype([("field", "i2"), ("single", "i2"), ("is_number", "i4"), ("scale", "f4")])
 # A layer's first row in the dense block, and where its inputs lie among a row's activations.
@@ -100,7 +101,7 @@ class Shape(NamedTuple):
         )
 
     def first_weights(self) -> Array:
-        """Random, but the same everywhere. Embeddings can start at zero, since these do not."""
+        """Random, but the same everywhere."""
         spreads = (2 * self.fields + 4) ** -0.5, (2 / self.layers["inputs"][1]) ** 0.5, 0.03
         by_row = np.repeat(spreads, self.layers["inputs"] * self.layers["units"] // TILE)
         noise = np.random.RandomState(0).standard_normal((self.dense_rows, TILE))

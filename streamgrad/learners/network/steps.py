@@ -46,17 +46,18 @@ from streamgrad.learners.network.shape import (
 f32 = np.float32
 
 
-class Pace(NamedTuple):
-    dense_rate: float = 0.003
-    dense_decay: float = 0.05
-    dense_gain: float = 0.05  # a step
-    embedding_rate: float = 0.1
-    embedding_decay: float = 0.005
-    embedding_gain: float = 1.0
-    averaged_share: float = 0.1  # of the steps so far; and at most
-    averaged_steps: float = 3000.0
-    error_limit: float = 1.0
-    workers: float = 1.0
+_DENSE_RATE, _DENSE_DECAY = 0.003, 0.04
+_EMBEDDING_RATE, _EMBEDDING_DECAY, _EMBEDDING_GAIN = map(f32, (0.07, 0.005, 0.2))
+
+
+_SEED_SIZE, _SEEDING_GAIN = 0.1, 3.0  # such a gain is averaged, where two workers seed a row
+
+
+class Round(NamedTuple):
+    steps_before: float
+    stamp: float  # tells it from the rounds before
+    error_limit: float
+    averaged_steps: float
 
 
 class Workshop(NamedTuple):
@@ -79,6 +80,13 @@ def _seed_of(step: float, row: int) -> int:
     return mix(int(step) * BATCH + row)
 
 
+@inlined
+def _seed(floats: Array, row: int, start: int) -> None:
+    """A product of two embeddings could not leave zero. Every worker seeds a row alike."""
+    for column in range(WIDTH):
+        floats[start + column] = _SEED_SIZE * (2 * _draw(mix(row * WIDTH + column), 0) - 1)
+
+
 @kernel
 def count_uses(work: Workshop, memory: Memory, first: int, stamp: float) -> None:
     """Of the embeddings, by the events from `first` on."""
@@ -88,8 +96,10 @@ def count_uses(work: Workshop, memory: Memory, first: int, stamp: float) -> None
             feature = memory.features[place]
             if is_embedded(shape, feature["group"], feature["index"]):
                 row = embedding_row(shape, signed(feature["index"]))
-                _touch(work, row, LEAST_GAIN, stamp)
                 uses = unsigned(row * block.stride + USES)
+                _touch(work, row, LEAST_GAIN if block.floats[uses] else _SEEDING_GAIN, stamp)
+                if not block.floats[uses]:
+                    _seed(block.floats, row, row * block.stride + VECTOR)
                 block.floats[uses] = min(block.floats[uses] + f32(1), f32(1e6))
 
 
@@ -130,25 +140,24 @@ def _fill_inputs(work: Workshop, memory: Memory, chosen: Array, step: float) -> 
 
 
 @inlined
-def _set_slopes(work: Workshop, pace: Pace, link: Link, event: Any, start: int) -> None:
+def _set_slopes(work: Workshop, turn: Round, link: Link, event: Any, start: int) -> None:
     for output in range(len(link.priors)):
         work.predictions[output] = work.activations[start + output]
     predict_in_place(link, work.predictions, event["offset"])
     for output in range(len(link.priors)):
         target = target_of(link, event["label"], output)
         slope = online_derivatives(link, work.predictions[output], target)[0]
-        limit = math.inf if has_bounded_slope(link) else pace.error_limit
+        limit = math.inf if has_bounded_slope(link) else turn.error_limit
         work.gradients.by_row[start + output] = event["weight"] * min(max(slope, -limit), limit)
 
 
 @inlined
-def _step_dense(work: Workshop, pace: Pace, step: float, outputs: int) -> None:
+def _step_dense(work: Workshop, turn: Round, step: float, outputs: int) -> None:
     floats, last = work.dense.floats, work.shape.layers[len(work.shape.layers) - 1]
-    span = min(pace.averaged_share * step, pace.averaged_steps) / pace.workers
     of_square, of_average, kept = (
         max(1 / step, 0.005),
-        1 / (span + 1),
-        1 - pace.dense_rate * pace.dense_decay,
+        1 / (turn.averaged_steps + 1),
+        1 - _DENSE_RATE * _DENSE_DECAY,
     )
     for row in range(last["first"] - (-outputs // TILE) * last["inputs"]):
         for column in range(0, TILE, VECTOR_FLOATS):
@@ -162,7 +171,7 @@ def _step_dense(work: Workshop, pace: Pace, step: float, outputs: int) -> None:
             )
             # The small terms keep unused weights from becoming denormal, which is slow.
             squares = squares + (slope * slope + 1e-12 - squares) * of_square
-            move = over_root(slope * pace.dense_rate, squares + 1e-5)
+            move = over_root(slope * _DENSE_RATE, squares + 1e-5)
             weights = load_vector(floats, at + WEIGHTS) * kept + 1e-20 - move
             save(floats, at + WEIGHTS, weights)
             save(floats, at + AVERAGE, average + (weights - average) * of_average)
@@ -170,9 +179,7 @@ def _step_dense(work: Workshop, pace: Pace, step: float, outputs: int) -> None:
 
 
 @inlined
-def _step_embeddings(
-    work: Workshop, pace: Pace, features: Array, start: int, seed: int, stamp: float
-) -> None:
+def _step_embeddings(work: Workshop, turn: Round, features: Array, start: int, seed: int) -> None:
     shape, floats, slopes = work.shape, work.embeddings.floats, work.gradients.by_row
     embeddings = Matrix(floats, work.embeddings.stride, 0)
     pass_back_products(shape, work.activations, slopes, start)
@@ -188,47 +195,37 @@ def _step_embeddings(
         slope = load_eight(slopes, start + shape.entrances[group]["field"] * WIDTH) * weight
         squares = floats[unsigned(at + VECTOR_SQUARES)] + total_of(slope * slope) * f32(1 / WIDTH)
         floats[unsigned(at + VECTOR_SQUARES)] = min(squares, f32(MAX_VECTOR_SQUARES))
-        rate = f32(pace.embedding_rate) / np.sqrt(squares + f32(0.01))
-        kept = f32(1) - f32(pace.embedding_decay) * rate * size
+        rate = _EMBEDDING_RATE / np.sqrt(squares + f32(0.01))
+        kept = f32(1) - _EMBEDDING_DECAY * rate * size
         save(floats, at + VECTOR, load_eight(floats, at + VECTOR) * kept + 1e-20 - slope * rate)
-        _touch(work, row, f32(pace.embedding_gain) * rate * size + f32(LEAST_GAIN), stamp)
+        _touch(work, row, _EMBEDDING_GAIN * rate * size + f32(LEAST_GAIN), turn.stamp)
 
 
 @kernel
-def take_steps(
-    work: Workshop,
-    pace: Pace,
-    link: Link,
-    memory: Memory,
-    order: Array,
-    steps: float,
-    stamp: float,
-) -> None:
-    """One for each batch of the events in `order`, after so many `steps`."""
+def take_steps(work: Workshop, turn: Round, link: Link, memory: Memory, order: Array) -> None:
+    """One for each batch of the events in `order`."""
     shape, dense, outputs = work.shape, work.dense, len(link.priors)
     weights = Matrix(dense.floats, dense.stride, signed(WEIGHTS))
     for first in range(0, len(order), BATCH):
-        chosen, step = order[first : first + BATCH], steps + first // BATCH + 1
+        chosen, step = order[first : first + BATCH], turn.steps_before + first // BATCH + 1
         _fill_inputs(work, memory, chosen, step)
         forward(shape, weights, work.activations, len(chosen), outputs)
         for row in range(BATCH):
             _set_slopes(
                 work,
-                pace,
+                turn,
                 link,
                 event_at(memory, chosen[row]),
                 row * shape.activations + first_total(shape),
             )
         backward(shape, weights, work.activations, work.gradients, outputs)
-        _step_dense(work, pace, step, outputs)
+        _step_dense(work, turn, step, outputs)
         for row in range(BATCH):
             places = places_of(event_at(memory, chosen[row]))
             features = memory.features[places.start : places.stop]
-            _step_embeddings(
-                work, pace, features, row * shape.activations, _seed_of(step, row), stamp
-            )
+            _step_embeddings(work, turn, features, row * shape.activations, _seed_of(step, row))
     for row in range(len(dense.touched) - 1):
         dense.touches[0] = note_touch(
             dense, dense.touches[0], row, dense.floats[row * dense.stride]
         )
-        dense.floats[row * dense.stride] += pace.dense_gain * len(order) / BATCH
+        dense.floats[row * dense.stride] += len(order) / BATCH

@@ -9,13 +9,11 @@ from streamgrad.learners.family import AGE, blend_tunings
 from streamgrad.learners.network.pairs import MAX_PAIRS
 
 STEPS, SHARE = 0, 1
-# Sums over recent events. The first two fit the share; the next two are served costs.
-CURVATURE, PULL, NETWORK_COST, LINEAR_COST = 2, 3, 4, 5
-# And for how much of the labels is noise: the count, the labels, their squares, the squared errors.
-SUMMED_WEIGHT, SUMMED_LABEL, LABEL_SQUARED, ERROR_SQUARED = 6, 7, 8, 9
+# Sums over recent events. Two fit the share. The others tell how much of the labels is noise.
+CURVATURE, PULL, SUMMED_WEIGHT, SUMMED_LABEL, LABEL_SQUARED, ERROR_SQUARED = range(2, 8)
 SUMS = slice(CURVATURE, ERROR_SQUARED + 1)
-SEARCHED_AT = 10  # the age at the last search for pairs
-_PAIRS = 11  # for each: two groups, and its strength
+SEARCHED_AT, SHIFTED_AT = 8, 9  # the age at the last search for pairs, and at the last shift
+_PAIRS = 10  # for each: two groups, and its strength
 SIZE = _PAIRS + 3 * MAX_PAIRS
 
 _MEMORY_EVENTS = 50_000
@@ -49,7 +47,7 @@ def merge_own(now: Array, start: Array, end: Array) -> Array:
     if ended[STEPS] > began[STEPS]:
         merged[STEPS] += ended[STEPS] - began[STEPS]
         merged[SHARE] = fitted_share(merged)
-    merged[SEARCHED_AT] = max(merged[SEARCHED_AT], ended[SEARCHED_AT])
+    merged[SEARCHED_AT:_PAIRS] = np.maximum(merged, ended)[SEARCHED_AT:_PAIRS]
     for pair in pairs_in(ended)[len(pairs_in(began)) :]:
         add_pair(merged, pair)
     return merged

@@ -40,7 +40,7 @@ def fit_network(
     weights = shape.first_weights()
     for tile in weights[: shape.layers["first"][1]].reshape(-1, shape.layers["inputs"][0], TILE):
         tile[shape.linear_inputs] = 0  # they get no gradient, so they stay out of the predictions
-    start = np.append(weights, np.zeros(len(rows) * WIDTH))
+    start = np.append(weights, np.random.RandomState(0).uniform(-0.1, 0.1, len(rows) * WIDTH))
     penalties = np.full(len(start), _PENALTY * costs.loss.dispersion(linear.cost) / costs.rows)
     scales = np.append(np.ones(weights.size), np.repeat(np.sqrt(costs.rows / uses[rows]), WIDTH))
     held_out = np.zeros(len(SHARES))  # at the latest point
