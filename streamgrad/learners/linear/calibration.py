@@ -15,6 +15,7 @@ _LATEST_SQUARED_SLOPE, _LATEST_H = 7, 8  # means, which are alike while errors a
 
 _PRIOR_CURVATURE = 100.0
 _MEMORY_EVENTS, _LATEST_EVENTS = 200_000, 100
+QUANTILE_MEMORY = 1000  # events; its coverage is a promise, so it follows the level fast
 _SHOCK = 5.0
 
 
@@ -48,9 +49,9 @@ def memory_events(age: float) -> float:
 
 
 @subroutine
-def refit(fit: Array, new_events: float, age: float) -> None:
+def refit(fit: Array, forgotten: float) -> None:
     for at in range(_H_ZZ, _H_BEST + 1):
-        fit[at] *= 1 - new_events / memory_events(age)
+        fit[at] *= 1 - forgotten
     squares, count = fit[_H_ZZ] + _PRIOR_CURVATURE, fit[_H] + _PRIOR_CURVATURE
     product, determinant = fit[_H_Z_BEST] + _PRIOR_CURVATURE, squares * count - fit[_H_Z] ** 2
     trust = min(max((product * count - fit[_H_BEST] * fit[_H_Z]) / determinant, 0.05), 2.0)

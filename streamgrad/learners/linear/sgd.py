@@ -5,7 +5,13 @@ from streamgrad.events.reasons import NOT_FINITE, OK
 from streamgrad.features.rows import OFFSET, SPARE_FEATURES, Rows
 from streamgrad.jit import Array, inlined, kernel, prefetch, signed, unsigned
 from streamgrad.learners.family import AGE
-from streamgrad.learners.linear.calibration import calibrated, observe, refit
+from streamgrad.learners.linear.calibration import (
+    QUANTILE_MEMORY,
+    calibrated,
+    memory_events,
+    observe,
+    refit,
+)
 from streamgrad.learners.linear.history import close_step, note_slots, open_step, pass_time
 from streamgrad.learners.linear.method import Method
 from streamgrad.learners.linear.rates import (
@@ -25,7 +31,7 @@ from streamgrad.learners.linear.row_step import (
     set_changes,
     set_row_rates,
 )
-from streamgrad.learners.linear.tuning import ERROR_LIMIT, LARGEST_ERROR, MEAN_WEIGHT
+from streamgrad.learners.linear.tuning import ERROR_LIMIT, LARGEST_ERROR, MEAN_MISS, MEAN_WEIGHT
 from streamgrad.learners.linear.weights import (
     LAST_USE,
     OLD_WEIGHT,
@@ -36,6 +42,7 @@ from streamgrad.learners.linear.weights import (
 from streamgrad.learners.linear.workspace import BATCHED, DEFERRED, UNTUNED, Workspace
 from streamgrad.learners.losses.link import (
     MULTICLASS,
+    QUANTILE,
     Link,
     curvature_at,
     has_bounded_slope,
@@ -97,13 +104,16 @@ def _note_error(totals: Array, gradient: float) -> None:
 
 
 @inlined
-def _tune(work: Workspace, rows: Rows, row: int) -> None:
+def _tune(work: Workspace, link: Link, rows: Rows, row: int) -> None:
     age = work.totals[AGE]
     work.counts[UNTUNED] = (work.counts[UNTUNED] + 1) % RETUNE_EVERY
     if not work.counts[UNTUNED]:
         retune(work.groups, work.state, age)
         note_levels(work.state, work.block.floats, rows, row, age / RETUNE_EVERY)
-        refit(work.fit, RETUNE_EVERY, age)
+        refit(
+            work.fit,
+            RETUNE_EVERY / (QUANTILE_MEMORY if link.loss == QUANTILE else memory_events(age)),
+        )
         _set_rates(work)
 
 
@@ -161,6 +171,12 @@ def _learn_output(
         scored[0, 0, row], scored[1, 0, row] = calibrated(work.fit, total), served_total
     if not abs(total) + abs(old_total) + abs(own - label) < _MAX_ERROR:
         return False
+    if link.loss == QUANTILE:
+        miss = min(max(abs(own - label) / link.spread, 1e-6), 10 * totals[MEAN_MISS])
+        totals[MEAN_MISS] += (miss - totals[MEAN_MISS]) / min(totals[AGE] + 10, 500)
+        link = Link(
+            link.loss, link.priors, link.centre, link.spread, link.quantile, totals[MEAN_MISS]
+        )
     gradient, curvature = online_derivatives(link, own, label)
     gradient = _clipped(totals, method, link, gradient)
     reach = set_row_rates(work, method, rows, first, size, gradient * weight)
@@ -236,7 +252,7 @@ def learn_rows(
                 finish_batch(work)
             totals[AGE] += 1
             if method.tunes:
-                _tune(work, rows, row)
+                _tune(work, link, rows, row)
         else:
             rows.status[row] = NOT_FINITE
         close_step(history, totals[AGE], work.fit)

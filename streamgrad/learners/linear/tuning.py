@@ -4,9 +4,9 @@ import numpy as np
 
 from streamgrad.jit import Array
 
-ERROR_LIMIT, MEAN_WEIGHT, LARGEST_ERROR = 1, 2, 3  # after the age
-CALIBRATION = slice(4, 13)
-TOTALS = 13
+ERROR_LIMIT, MEAN_WEIGHT, LARGEST_ERROR, MEAN_MISS = range(1, 5)  # after the age
+CALIBRATION = slice(5, 14)
+TOTALS = 14
 
 # Of a group. POWER is the mean square of AGREEMENT. LEVEL is its mean part of a row's total, and
 # PRESENCE the mean sum of its features' values.
@@ -15,7 +15,7 @@ LOG_RATE, POWER, AGREEMENT, LEVEL, PRESENCE = range(5)
 
 def first_tuning(groups: int) -> Array:
     tuning = np.zeros(TOTALS + 5 * groups)
-    tuning[ERROR_LIMIT], tuning[MEAN_WEIGHT] = 3.0, 1.0
+    tuning[ERROR_LIMIT], tuning[MEAN_WEIGHT], tuning[MEAN_MISS] = 3.0, 1.0, 1.0
     return tuning
 
 

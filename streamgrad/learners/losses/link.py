@@ -10,7 +10,7 @@ LOGISTIC, SQUARED, MULTICLASS, POISSON, QUANTILE = range(5)
 UNKNOWN_CLASS_CHANCE = 1e-6
 _MAX_LOGIT = 30.0
 _MAX_LOG_COUNT = 100.0
-_QUANTILE_CURVATURE = 2.0  # about the density of errors at the quantile, over the slope's spread
+_QUANTILE_CURVATURE = 0.7  # about the errors' density there, times their size, over the slope's
 _ROUNDED_WITHIN = 0.02  # spreads; a batch fit needs the quantile's loss without its corner
 
 
@@ -22,6 +22,7 @@ class Link(NamedTuple):
     centre: float = 0.0
     spread: float = 1.0
     quantile: float = 0.5
+    miss: float = 1.0  # the mean size of an error in the total, which a learner may know
 
 
 @inlined
@@ -82,7 +83,7 @@ def curvature_at(link: Link, prediction: float) -> float:
         return prediction * (1 - prediction)
     if link.loss == POISSON:
         return prediction / link.spread
-    return _QUANTILE_CURVATURE if link.loss == QUANTILE else 1.0
+    return _QUANTILE_CURVATURE / link.miss if link.loss == QUANTILE else 1.0
 
 
 @inlined

@@ -31,6 +31,7 @@ from streamgrad.learners.network.tuning import (
     SIZE,
     STEPS,
     merge_own,
+    mix_of,
     pairs_in,
     split_tuning,
 )
@@ -61,7 +62,7 @@ class NetworkFamily(Family):
         return Mixture(
             self.linear.predictor(values, totals, precise),
             self.pairs_for(own),
-            Network(self.shape, *tables, float(own[SHARE])),
+            Network(self.shape, *tables, mix_of(own)),
             aligned_zeros(ROWS_AT_ONCE * self.shape.activations),
         )
 

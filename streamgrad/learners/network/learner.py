@@ -16,7 +16,13 @@ from streamgrad.events.reasons import MAX_CLASSES, OK
 from streamgrad.jit import Array
 from streamgrad.learners.blocks import WorkingBlock
 from streamgrad.learners.family import AGE, ByBlock, Learner, Lesson
-from streamgrad.learners.linear.tuning import ERROR_LIMIT, LOG_RATE, MEAN_WEIGHT, by_group
+from streamgrad.learners.linear.tuning import (
+    ERROR_LIMIT,
+    LOG_RATE,
+    MEAN_MISS,
+    MEAN_WEIGHT,
+    by_group,
+)
 from streamgrad.learners.losses.link import Link
 from streamgrad.learners.network.layers import BATCH, Gradients
 from streamgrad.learners.network.memory import Memory, remember
@@ -38,14 +44,17 @@ from streamgrad.learners.network.shape import (
 from streamgrad.learners.network.shifts import WINDOW_EVENTS, Shifts
 from streamgrad.learners.network.steps import Round, Workshop, count_uses, take_steps
 from streamgrad.learners.network.tuning import (
+    LIFT,
     SEARCHED_AT,
     SHARE,
     SHIFTED_AT,
     STEPS,
     SUMS,
+    WANTED_LIFT,
     add_pair,
     fitted_share,
     memory_events,
+    mix_of,
     pairs_in,
     split_tuning,
 )
@@ -91,7 +100,7 @@ class NetworkLearner(Learner):
             Matrix(embeddings.floats, embeddings.stride),
             Matrix(dense.floats, dense.stride, AVERAGE),
         )
-        self._present = Network(shape, *tables, 1.0)
+        self._present = Network(shape, *tables)
         self._past, self._memory = Past(shape, embeddings, dense), Memory.empty()
         self._waiting = self._rounds = 0
         self._was_busy = False  # whether the last partial had a round
@@ -125,17 +134,17 @@ class NetworkLearner(Learner):
         self._linear.take_in(changed, clock)
         if DENSE in changed:
             self._past.note(
-                clock, changed.get(EMBEDDINGS, np.empty(0, np.uint32)), self._own[SHARE]
+                clock, changed.get(EMBEDDINGS, np.empty(0, np.uint32)), mix_of(self._own)
             )
 
     def forget_past(self, reset: ByBlock) -> None:
         """Events that are undone will come again, and must then be new."""
         self._linear.forget_past(reset)
         self._past.pass_all()
-        self._past.note(0.0, reset.get(EMBEDDINGS, np.empty(0, np.uint32)), self._own[SHARE])
+        self._past.note(0.0, reset.get(EMBEDDINGS, np.empty(0, np.uint32)), mix_of(self._own))
         self._past.pass_all()
         self._shifts = Shifts()
-        self._memory.cursors[:], self._waiting, self._mean_weight = 0, 0, self._totals[MEAN_WEIGHT]
+        self._memory.cursors[:], self._waiting, self._round_began = 0, 0, self._totals.copy()
 
     def start_for(
         self, sample: Sequence[Lesson], link: Link, start_over: Callable[[], None]
@@ -158,7 +167,11 @@ class NetworkLearner(Learner):
         rows, age = with_pairs(self._family.pairs_for(own), lesson.rows), self._totals[AGE]
         parts = np.zeros((2, len(rows.indices)), np.float32)
         scored = self._linear.learn(lesson._replace(rows=rows), link, parts)
-        totals, old_shares, is_usable = np.empty_like(scored), np.empty(count), rows.status == OK
+        totals, old_mixes, is_usable = (
+            np.empty_like(scored),
+            np.empty((count, 2)),
+            rows.status == OK,
+        )
         if own[SHARE]:
             network_totals(self._present, work.activations, rows, parts[0], 0, count, totals[0])
         else:
@@ -170,13 +183,14 @@ class NetworkLearner(Learner):
             network_totals(
                 self._past.network, work.activations, rows, parts[1], start, stop, totals[1]
             )
-            old_shares[start:stop] = self._past.network.share
+            old_mixes[start:stop] = self._past.network.mix
         weights, residuals = (
-            np.minimum(rows.weights / max(self._mean_weight, 1e-30), 1e3),
+            np.minimum(rows.weights / max(self._round_began[MEAN_WEIGHT], 1e-30), 1e3),
             np.empty((2, count)),
         )
+        link = link._replace(miss=float(self._round_began[MEAN_MISS]))
         cost = mix_in(
-            own, link, rows, weights, scored, totals, old_shares, work.predictions, residuals
+            own, link, rows, weights, scored, totals, old_mixes, work.predictions, residuals
         )
         remember(self._memory, rows, parts[1], weights, residuals)
         self._shifts.add(cost, learned := int(is_usable.sum()))
@@ -195,12 +209,11 @@ class NetworkLearner(Learner):
         with self._momentum(lesson.workers):
             self._take_steps(link, lesson.workers)
         own[SUMS] *= 1 - self._waiting / memory_events(age)
-        own[SHARE], self._waiting, self._mean_weight = (
-            fitted_share(own),
-            0,
-            self._totals[MEAN_WEIGHT],
+        own[SHARE], own[LIFT] = fitted_share(own), own[WANTED_LIFT]
+        self._waiting, self._round_began = 0, self._totals.copy()
+        self._past.note(
+            lesson.clocks[-1], work.changed[1 : work.changed[0] + 1].copy(), mix_of(own)
         )
-        self._past.note(lesson.clocks[-1], work.changed[1 : work.changed[0] + 1].copy(), own[SHARE])
         searched = own[SEARCHED_AT] - own[SHIFTED_AT]
         if self._since_shift >= max(min(2 * searched, searched + _SEARCH_EVERY), _FIRST_SEARCH):
             self._search_pairs()

@@ -3,8 +3,10 @@
 from streamgrad.events.reasons import OK
 from streamgrad.features.rows import OFFSET, Rows
 from streamgrad.jit import Array, inlined, kernel
+from streamgrad.learners.linear.calibration import QUANTILE_MEMORY
 from streamgrad.learners.losses.link import (
     MULTICLASS,
+    QUANTILE,
     Link,
     curvature_at,
     online_derivatives,
@@ -12,15 +14,17 @@ from streamgrad.learners.losses.link import (
     row_cost,
     target_of,
 )
-from streamgrad.learners.network.predictor import mixed
+from streamgrad.learners.network.predictor import Mix, mixed
 from streamgrad.learners.network.tuning import (
     CURVATURE,
     ERROR_SQUARED,
     LABEL_SQUARED,
+    LIFT,
     PULL,
     SHARE,
     SUMMED_LABEL,
     SUMMED_WEIGHT,
+    WANTED_LIFT,
 )
 
 _MOST_COST = 25.0  # in squared spreads, so that one wild label decides nothing
@@ -41,7 +45,7 @@ def mix_in(
     weights: Array,
     linear: Array,
     network: Array,
-    old_shares: Array,
+    old_mixes: Array,
     room: Array,
     residuals: Array,
 ) -> float:
@@ -49,7 +53,7 @@ def mix_in(
 
     `residuals` gets the slope and curvature of the linear model's served cost, in the first total.
     """
-    cost = 0.0
+    cost, mix = 0.0, Mix(own[SHARE], own[LIFT])
     for row in range(len(rows.status)):
         if rows.status[row] != OK:
             continue
@@ -61,8 +65,13 @@ def mix_in(
         slope = min(max(online_derivatives(link, room[0], target)[0], -10.0), 10.0)
         residuals[0, row], residuals[1, row] = weight * slope, weight * curvature_at(link, room[0])
         for output in range(len(link.priors)):
-            room[output] = mixed(linear[1, output, row], network[1, output, row], own[SHARE])
+            room[output] = mixed(linear[1, output, row], network[1, output, row], mix)
         predict_in_place(link, room, offset)
+        if link.loss == QUANTILE:
+            slope, curvature = online_derivatives(link, room[0], label)
+            own[WANTED_LIFT] += (
+                own[LIFT] - weight * slope / curvature - own[WANTED_LIFT]
+            ) / QUANTILE_MEMORY
         centre = 0.0  # of the gaps; classes' totals count only against each other
         for output in range(len(link.priors) if link.loss == MULTICLASS else 0):
             centre += room[output] * (network[1, output, row] - linear[1, output, row])
@@ -75,9 +84,9 @@ def mix_in(
             own[CURVATURE] += weight * curvature
             own[PULL] += weight * (curvature * own[SHARE] - min(max(slope, -10.0), 10.0) * gap)
             for age in range(2):
-                share = old_shares[row] if age else own[SHARE]
+                then = Mix(old_mixes[row, 0], old_mixes[row, 1]) if age else mix
                 linear[age, output, row] = mixed(
-                    linear[age, output, row], network[age, output, row], share
+                    linear[age, output, row], network[age, output, row], then
                 )
         scaled, said = (target - link.centre) / link.spread, (room[0] - link.centre) / link.spread
         scaled = min(max(scaled, -10.0), 10.0)

@@ -10,7 +10,7 @@ from streamgrad.jit import Array, kernel, prefetch
 from streamgrad.jit.simd import VECTOR_FLOATS, load_vector, save
 from streamgrad.learners.blocks import WorkingBlock
 from streamgrad.learners.linear.history import warn_of_long_delay
-from streamgrad.learners.network.predictor import Network
+from streamgrad.learners.network.predictor import Mix, Network
 from streamgrad.learners.network.shape import AVERAGE, TILE, Matrix, Shape, aligned_zeros
 
 _MOST_BYTES = 200 << 20
@@ -21,7 +21,7 @@ class _Change(NamedTuple):
     rows: Array
     embeddings: Array
     weights: Array
-    share: float
+    mix: Mix
 
     @property
     def size_bytes(self) -> int:
@@ -39,16 +39,15 @@ class Past:
             shape,
             Matrix(self._embeddings.reshape(-1), embeddings.stride),
             Matrix(self._weights, TILE),
-            0.0,
         )
         self._waiting: deque[_Change] = deque()
         self._size_bytes = 0
 
-    def note(self, clock: float, rows: Array, share: float) -> None:
+    def note(self, clock: float, rows: Array, mix: Mix) -> None:
         """These embeddings have changed, and the dense layers."""
         embeddings, weights = self._present
         self._waiting.append(
-            _Change(clock, rows, embeddings.take(rows, axis=0), weights.flatten(), share)
+            _Change(clock, rows, embeddings.take(rows, axis=0), weights.flatten(), mix)
         )
         self._size_bytes += self._waiting[-1].size_bytes
         while self._size_bytes > _MOST_BYTES:
@@ -76,7 +75,7 @@ class Past:
         _put_rows(change.rows, change.embeddings, self._embeddings)
         self._weights[:] = change.weights
         self.network, self._size_bytes = (
-            self.network._replace(share=change.share),
+            self.network._replace(mix=change.mix),
             self._size_bytes - change.size_bytes,
         )
 

@@ -17,11 +17,16 @@ from streamgrad.learners.network.shape import Matrix, Shape
 from streamgrad.learners.scoring import fill_totals
 
 
+class Mix(NamedTuple):
+    share: float = 0.0  # of a total, that is the network's and not the linear model's
+    lift: float = 0.0  # which is then added
+
+
 class Network(NamedTuple):
     shape: Shape
     embeddings: Matrix
     weights: Matrix
-    share: float  # of a total, that is the network's and not the linear model's
+    mix: Mix = Mix()
 
 
 class Mixture(NamedTuple):
@@ -34,14 +39,14 @@ class Mixture(NamedTuple):
 
 
 @inlined
-def mixed(linear_total: float, network_total: float, share: float) -> float:
-    return linear_total + share * (network_total - linear_total)
+def mixed(linear_total: float, network_total: float, mix: Mix) -> float:
+    return linear_total + mix.share * (network_total - linear_total) + mix.lift
 
 
 @inlined
 def _take_row(mixture: Mixture, rows: Rows, row: int, start: int, scored: Array) -> None:
     """Put its linear totals in `scored`, and its input in the activations from `start`."""
-    linear, pairs, (shape, embeddings, _, share), activations = mixture
+    linear, pairs, (shape, embeddings, _, mix), activations = mixture
     find_tokens(pairs, rows, row)
     for output in range(len(scored) - 1):
         total = weighted_sum(linear, rows, row, output)
@@ -50,7 +55,7 @@ def _take_row(mixture: Mixture, rows: Rows, row: int, start: int, scored: Array)
             if index:
                 total += weight_of(linear, index, output)
         scored[output, row] = linear.trust * total + linear.bias
-    if not share:
+    if not mix.share:
         return
     clear_input(shape, activations, start)
     for at in range(unsigned(rows.bounds[row]), unsigned(rows.bounds[row + 1])):
@@ -68,18 +73,17 @@ def _take_row(mixture: Mixture, rows: Rows, row: int, start: int, scored: Array)
 
 @implements(fill_totals, Mixture)
 def _fill_totals(predictor: Mixture, rows: Rows, chosen: range, scored: Array) -> None:
-    (shape, _, weights, share), activations = predictor.network, predictor.activations
+    (shape, _, weights, mix), activations = predictor.network, predictor.activations
     for first in range(chosen.start, chosen.stop, ROWS_AT_ONCE * chosen.step):
         some = range(first, min(first + ROWS_AT_ONCE * chosen.step, chosen.stop), chosen.step)
         for place, row in enumerate(some):
             _take_row(predictor, rows, row, place * shape.activations, scored)
-        if not share:
-            continue
-        forward(shape, weights, activations, len(some), len(scored) - 1)
+        if mix.share:
+            forward(shape, weights, activations, len(some), len(scored) - 1)
         for place, row in enumerate(some):
             start = place * shape.activations + first_total(shape)
             for output in range(len(scored) - 1):
-                scored[output, row] = mixed(scored[output, row], activations[start + output], share)
+                scored[output, row] = mixed(scored[output, row], activations[start + output], mix)
 
 
 @kernel

@@ -18,7 +18,7 @@ from streamgrad.learners.network.inputs import (
     pass_back_products,
 )
 from streamgrad.learners.network.layers import BATCH, Gradients, backward, first_total, forward
-from streamgrad.learners.network.predictor import Network, mixed
+from streamgrad.learners.network.predictor import Mix, Network, mixed
 from streamgrad.learners.network.shape import (
     TILE,
     USES,
@@ -53,9 +53,7 @@ class NetworkTask(NamedTuple):
         embeddings[self.rows, VECTOR : VECTOR + WIDTH] = parameters[size:].reshape(-1, WIDTH)
         embeddings[self.rows, USES], weights = self.uses, aligned_zeros(size)
         weights[:] = parameters[:size]
-        network = Network(
-            shape, Matrix(embeddings.reshape(-1), _STRIDE), Matrix(weights, TILE), 1.0
-        )
+        network = Network(shape, Matrix(embeddings.reshape(-1), _STRIDE), Matrix(weights, TILE))
         sums = np.zeros(size), np.zeros((len(embeddings), WIDTH)), np.zeros(1 + len(SHARES))
         room = (
             aligned_zeros(BATCH * shape.activations),
@@ -75,7 +73,7 @@ def _add_held_out(
     sum_totals(chunk, event, task.linear_weights, 1, linear)
     for place, share in enumerate(SHARES):
         for output in range(len(linear)):
-            derived[TOTAL, output] = mixed(linear[output], totals[output], share)
+            derived[TOTAL, output] = mixed(linear[output], totals[output], Mix(share, 0.0))
         costs[1 + place] += derive(task.link, chunk, event, derived)
 
 
