@@ -99,6 +99,11 @@ _define(operator.mul, _lanewise(lambda builder, a, b: builder.fmul(a, b)))
 _define(operator.truediv, _lanewise(lambda builder, a, b: builder.fdiv(a, b)))
 least = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 most = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+if_positive = _lanewise(  # the second where the first is, and else 0
+    lambda builder, a, b: builder.select(
+        builder.fcmp_ordered(">", a, a.type(None)), b, a.type(None)
+    )
+)
 over_root = _lanewise(lambda builder, a, b: builder.fdiv(a, _call(builder, "sqrt", b.type, [b])))
 
 
@@ -227,3 +232,30 @@ def save(_: Any, array: Any, at: Any, lanes: Any) -> Any:
         builder.store(arguments[2], target, align=4)
 
     return types.void(array, types.int64, lanes), emit
+
+
+@intrinsic
+def transpose_eight(
+    _: Any, source: Any, at: Any, stride: Any, target: Any, to: Any, to_stride: Any
+) -> Any:
+    """Eight rows of eight floats, which lie `stride` apart from a flat index on."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def rows(array: Any, first: Any, step: Any) -> list[Any]:
+            places = (builder.add(first, builder.mul(step, step.type(row))) for row in range(8))
+            return [_pointer(context, builder, source, array, place, 8) for place in places]
+
+        parts = [builder.load(row, align=4) for row in rows(*arguments[:3])]
+        for size in (1, 2, 4):  # swap the corners of squares of 2, 4 and 8
+            low = [lane if not lane & size else 8 + lane - size for lane in range(8)]
+            high = [lane + size if not lane & size else 8 + lane for lane in range(8)]
+            for row in (row for row in range(8) if not row & size):
+                pair = parts[row], parts[row + size]
+                parts[row], parts[row + size] = (
+                    _shuffle(builder, *pair, order) for order in (low, high)
+                )
+        for part, row in zip(parts, rows(*arguments[3:]), strict=True):
+            builder.store(part, row, align=4)
+
+    whole = types.int64
+    return types.void(source, whole, whole, target, whole, whole), emit

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamgrad.events.reasons import OK
-from streamgrad.features.rows import OFFSET, Rows
+from streamgrad.features.rows import Rows
 from streamgrad.jit import Array, inlined, kernel
 from streamgrad.learners.family import Predictor
 from streamgrad.learners.losses.link import (
@@ -20,6 +20,7 @@ from streamgrad.learners.losses.link import (
     SQUARED,
     Link,
     cost_of,
+    offset_of,
     predict_in_place,
     row_cost,
 )
@@ -77,7 +78,7 @@ def _settle(link: Link, rows: Rows, chosen: range, scored: Array) -> None:
             for output in range(len(own)):
                 own[output] = math.nan
             continue
-        predict_in_place(link, own, rows.numbers[row, OFFSET])
+        predict_in_place(link, own, offset_of(link, rows, row))
         label = rows.labels[row]
         own[len(own) - 1] = math.nan if math.isnan(label) else row_cost(link, own, label)
 

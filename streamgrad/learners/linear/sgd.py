@@ -2,7 +2,7 @@
 
 from streamgrad.config.delay import Delay
 from streamgrad.events.reasons import NOT_FINITE, OK
-from streamgrad.features.rows import OFFSET, SPARE_FEATURES, Rows
+from streamgrad.features.rows import SPARE_FEATURES, Rows
 from streamgrad.jit import Array, inlined, kernel, prefetch, signed, unsigned
 from streamgrad.learners.family import AGE
 from streamgrad.learners.linear.calibration import (
@@ -46,6 +46,7 @@ from streamgrad.learners.losses.link import (
     Link,
     curvature_at,
     has_bounded_slope,
+    offset_of,
     online_derivatives,
     predict_in_place,
     prediction_from,
@@ -163,7 +164,7 @@ def _learn_output(
     if has_classes:
         own, served = work.chances[0, output], work.chances[1, output]
     else:
-        start = link.priors[0] + rows.numbers[row, OFFSET]
+        start = link.priors[0] + offset_of(link, rows, row)
         own, served = (
             prediction_from(link, start + total),
             prediction_from(link, start + served_total),

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from streamgrad.features.rows import OFFSET, Rows
 from streamgrad.jit import Array, inlined
 
 LOGISTIC, SQUARED, MULTICLASS, POISSON, QUANTILE = range(5)
@@ -45,6 +46,11 @@ def cost_of(link: Link, prediction: float, label: float) -> float:
     if link.loss == QUANTILE:
         return (prediction - label) * ((prediction > label) - link.quantile)
     return (prediction - label) ** 2
+
+
+@inlined
+def offset_of(link: Link, rows: Rows, row: int) -> float:
+    return rows.numbers[row, OFFSET] if link.loss == POISSON else 0.0
 
 
 @inlined

@@ -6,7 +6,7 @@ predictions count it for as much as steps keep it. The linear model speaks for s
 
 import numpy as np
 
-from streamgrad.jit import Array, inlined, prefetch, unsigned
+from streamgrad.jit import Array, inlined, prefetch, signed, unsigned
 from streamgrad.jit.simd import (
     VECTOR_FLOATS,
     eight_zeros,
@@ -75,19 +75,24 @@ def add_feature(
     start: int,
     feature: tuple[int, int, float, float],
     draw: float,
-) -> None:
-    """`feature` is its index, group and value, and what it adds to the linear model's total."""
+) -> tuple[int, int, float]:
+    """`feature` is its index, group and value, and what it adds to the linear model's total.
+
+    Gives its embedding's row, the place of that in the activations, and its weight there.
+    """
     index, group, value, part = feature
     entrance, has_embedding = shape.entrances[group], is_embedded(shape, group, index)
     if entrance["single"] >= 0:
         is_itself = entrance["is_number"] and not has_embedding
         place = unsigned(start + (shape.fields + 1) * WIDTH + entrance["single"])
         activations[place] += bounded(value if is_itself else part)
+    row, at, weight = 0, 0, bounded(0.0)
     if has_embedding:
-        row, at = embedding_row(shape, index), start + entrance["field"] * WIDTH
+        row, at = embedding_row(shape, index), start + signed(entrance["field"]) * WIDTH
         weight = embedding_weight(shape, embeddings, row, group, value, draw)
         vector = load_eight(embeddings.floats, row * embeddings.stride + VECTOR)
         save(activations, at, multiply_add(weight, vector, load_eight(activations, at)))
+    return row, at, weight
 
 
 @inlined

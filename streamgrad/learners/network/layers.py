@@ -6,16 +6,16 @@ totals. The last input of every layer is 1, and its weights are the layer's bias
 
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
 from streamgrad.jit import Array, inlined, signed, subroutine, unsigned
 from streamgrad.jit.simd import (
+    if_positive,
     load_eight,
     load_vector,
     most,
     multiply_add,
     save,
     total_of,
+    transpose_eight,
     zero_vector,
 )
 from streamgrad.learners.network.shape import TILE, WIDTH, Matrix, Shape, aligned_zeros
@@ -123,6 +123,22 @@ def forward(shape: Shape, weights: Matrix, activations: Array, rows: int, output
         activations[row * size + first_total(shape)] += total_of(products)
 
 
+@inlined
+def _turn(gradients: Gradients, size: int, start: int, count: int, to_units: bool) -> None:
+    """Copy some activations' gradients from one layout to the other."""
+    by_row, by_unit, _ = gradients
+    for place in range(start, start + count, 8):
+        for row in range(0, BATCH, 8):
+            if to_units:
+                transpose_eight(
+                    by_row, row * size + place, size, by_unit, place * BATCH + row, BATCH
+                )
+            else:
+                transpose_eight(
+                    by_unit, place * BATCH + row, BATCH, by_row, row * size + place, size
+                )
+
+
 @subroutine
 def backward(
     shape: Shape, weights: Matrix, activations: Array, gradients: Gradients, outputs: int
@@ -130,9 +146,7 @@ def backward(
     """From the totals' gradients in `by_row`. Those of the embeddings end up there too."""
     size, by_row, by_unit = shape.activations, gradients.by_row, gradients.by_unit
     tile, one = signed(TILE), signed(1)
-    for place in range(first_total(shape), first_total(shape) - (-outputs // TILE) * TILE):
-        for row in range(BATCH):
-            by_unit[unsigned(place * BATCH + row)] = by_row[unsigned(row * size + place)]
+    _turn(gradients, size, first_total(shape), -(-outputs // TILE) * TILE, True)
     for number in range(len(shape.layers) - 1, -1, -1):
         layer = shape.layers[number]
         start, stop = layer["start"], layer["start"] + layer["inputs"]
@@ -153,11 +167,17 @@ def backward(
                 Matrix(by_unit, tile, start * BATCH),
             )
             _multiply(_tile_of(weights, layer, unit), one, after, needed, tile, before, unit > 0)
-        for place in range(start, start + needed):
+        _turn(gradients, size, start, needed, False)
+        if number:
             for row in range(BATCH):
-                at, turned = unsigned(row * size + place), unsigned(place * BATCH + row)
-                is_active = (number == 0) | ((activations[at] > 0) & (place < stop - 1))
-                by_row[at] = by_unit[turned] = by_unit[turned] * np.float32(is_active)
+                for at in range(row * size + start, row * size + stop, _HALF):
+                    save(
+                        by_row,
+                        at,
+                        if_positive(load_vector(activations, at), load_vector(by_row, at)),
+                    )
+                by_row[row * size + stop - 1] = 0
+            _turn(gradients, size, start, needed, True)
     for row in range(BATCH):
         at = row * size + shape.fields * WIDTH
         save(by_row, at, load_eight(by_row, at) + by_row[row * size + first_total(shape)])

@@ -12,7 +12,8 @@ import numpy as np
 
 from streamgrad.config import Learning
 from streamgrad.config.delay import Delay
-from streamgrad.events.reasons import MAX_CLASSES, OK
+from streamgrad.events.reasons import MAX_CLASSES, MAX_FEATURES, OK
+from streamgrad.features.rows import SPARE_FEATURES
 from streamgrad.jit import Array
 from streamgrad.learners.blocks import WorkingBlock
 from streamgrad.learners.family import AGE, ByBlock, Learner, Lesson
@@ -42,7 +43,7 @@ from streamgrad.learners.network.shape import (
     aligned_zeros,
 )
 from streamgrad.learners.network.shifts import WINDOW_EVENTS, Shifts
-from streamgrad.learners.network.steps import Round, Workshop, count_uses, take_steps
+from streamgrad.learners.network.steps import USE, Round, Workshop, count_uses, take_steps
 from streamgrad.learners.network.tuning import (
     LIFT,
     SEARCHED_AT,
@@ -67,7 +68,7 @@ _ROUND_EVENTS = 64, 1024  # at least, and at most
 _MOST_REHEARSALS = 20.0  # for each new event
 _LEAST_SIGNAL = 0.1  # or it might never find any
 _AVERAGED_SHARE, _MOST_AVERAGED_STEPS = 0.25, 3000
-_REHEARSES_FULLY_UNTIL = 150_000  # an age
+_REHEARSES_FULLY_UNTIL = 2_000_000  # an age, times the count of fields
 _FULL_MEMORY = 2000  # events; fewer would be learned by heart
 _MOST_MOMENTUM = 0.9
 _FIRST_SEARCH, _SEARCH_EVERY = 2000, 1_000_000
@@ -94,7 +95,8 @@ class NetworkLearner(Learner):
             aligned_zeros(BATCH * shape.activations),
             Gradients.for_shape(shape),
             np.zeros(MAX_CLASSES),
-            np.zeros(len(embeddings.touched), np.uint32),
+            np.empty(BATCH * (MAX_FEATURES + SPARE_FEATURES), USE),
+            np.zeros(len(embeddings.touched) + 1, np.uint32),
         )
         tables = (
             Matrix(embeddings.floats, embeddings.stride),
@@ -249,7 +251,9 @@ class NetworkLearner(Learner):
 
     def _rehearsals(self, workers: float) -> float:
         """The more of the labels is noise, the sooner rehearsal learns that by heart."""
-        youth = min(_REHEARSES_FULLY_UNTIL / self._since_shift, 1.0)
+        youth = min(
+            _REHEARSES_FULLY_UNTIL / max(self._work.shape.fields, 12) / self._since_shift, 1.0
+        )
         fullness = min(len(self._memory.held) * workers / _FULL_MEMORY, 1.0)
         signal = max((1 - noise_share(self._own)) ** 1.5, _LEAST_SIGNAL)
         return float(_MOST_REHEARSALS * signal * youth * fullness * workers**0.25)

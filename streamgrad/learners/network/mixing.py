@@ -1,7 +1,7 @@
 """Mixes the network's totals with the linear model's, and notes how each has served."""
 
 from streamgrad.events.reasons import OK
-from streamgrad.features.rows import OFFSET, Rows
+from streamgrad.features.rows import Rows
 from streamgrad.jit import Array, inlined, kernel
 from streamgrad.learners.linear.calibration import QUANTILE_MEMORY
 from streamgrad.learners.losses.link import (
@@ -9,6 +9,7 @@ from streamgrad.learners.losses.link import (
     QUANTILE,
     Link,
     curvature_at,
+    offset_of,
     online_derivatives,
     predict_in_place,
     row_cost,
@@ -57,7 +58,7 @@ def mix_in(
     for row in range(len(rows.status)):
         if rows.status[row] != OK:
             continue
-        label, offset, weight = rows.labels[row], rows.numbers[row, OFFSET], weights[row]
+        label, offset, weight = rows.labels[row], offset_of(link, rows, row), weights[row]
         _predict(link, network[1], row, offset, room)
         cost += weight * min(row_cost(link, room, label), _MOST_COST * link.spread**2)
         _predict(link, linear[1], row, offset, room)

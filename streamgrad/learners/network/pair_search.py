@@ -21,7 +21,7 @@ from streamgrad.learners.network.pairs import PAIRABLE, note_token, pair_hash
 
 MOST_EVENTS = 1 << 15
 _MOST_GROUPS = 64
-_MOST_WORK = 30_000_000  # events times pairs
+_MOST_WORK = 12_000_000  # events times pairs
 _CELLS = 1 << 16
 _PRIOR_EVENTS = 3.0
 _DEVIATIONS = 4.0
@@ -59,7 +59,12 @@ def find_pairs(
         _explain(tokens[group], tokens[group], *sample)
     whole = float((slopes**2).sum() / curvatures.mean()) + 1e-30
     for _ in range(_MOST_NEW):
-        gains = np.array([_gain(tokens[a], tokens[b], *sample) for a, b in candidates]) / whole
+        gains = (
+            np.array(
+                [_gain(whole / len(numbers), tokens[a], tokens[b], *sample) for a, b in candidates]
+            )
+            / whole
+        )
         best, *others = np.argsort(-gains, kind="stable")[:_FINALISTS].tolist()
         if gains[best] < _LEAST_STRENGTH:
             return
@@ -98,7 +103,13 @@ def _sum_halves(
 
 @kernel
 def _gain(
-    firsts: Array, seconds: Array, slopes: Array, curvatures: Array, prior: float, cells: Array
+    dispersion: float,
+    firsts: Array,
+    seconds: Array,
+    slopes: Array,
+    curvatures: Array,
+    prior: float,
+    cells: Array,
 ) -> float:
     """Twice the fall in the cost; or 0, if chance could explain that. It leaves `cells` zero."""
     _sum_halves(firsts, seconds, slopes, curvatures, cells)
@@ -111,16 +122,8 @@ def _gain(
         size += effect * effect * cell[3]
         cell[0] = cell[1] = cell[2] = cell[3] = 0
     # Where a few combinations have strong effects, the measured noise is mostly those.
-    noise = min(noise, size * _dispersion(slopes, curvatures) * 4)
+    noise = min(noise, size * dispersion * 4)
     return 2 * agreement**2 / size if agreement > _DEVIATIONS * math.sqrt(noise) else 0.0
-
-
-@inlined
-def _dispersion(slopes: Array, curvatures: Array) -> float:
-    squares = total = 0.0
-    for event in range(0, len(slopes), 4):
-        squares, total = squares + slopes[event] ** 2, total + curvatures[event]
-    return squares / total
 
 
 @kernel

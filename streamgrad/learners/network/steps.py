@@ -21,7 +21,6 @@ from streamgrad.learners.network.inputs import (
     add_products,
     clear_input,
     embedding_row,
-    embedding_weight,
     is_embedded,
     pass_back_products,
     prefetch_embedding,
@@ -53,6 +52,9 @@ _EMBEDDING_RATE, _EMBEDDING_DECAY, _EMBEDDING_GAIN = map(f32, (0.07, 0.005, 0.2)
 _SEED_SIZE, _SEEDING_GAIN = 0.1, 3.0  # such a gain is averaged, where two workers seed a row
 
 
+USE = np.dtype([("row", "u4"), ("place", "u4"), ("weight", "f4")])
+
+
 class Round(NamedTuple):
     steps_before: float
     stamp: float  # tells it from the rounds before
@@ -67,6 +69,7 @@ class Workshop(NamedTuple):
     activations: Array
     gradients: Gradients
     predictions: Array  # of one row
+    uses: Array  # of embeddings, by one batch
     changed: Array  # the embeddings that one call has changed
 
 
@@ -93,7 +96,8 @@ def count_uses(work: Workshop, memory: Memory, first: int, stamp: float) -> None
     shape, block = work.shape, work.embeddings
     for number in range(first, memory.cursors[NEXT]):
         for place in places_of(event_at(memory, number)):
-            feature = memory.features[place]
+            feature, ahead = memory.features[place], memory.features[place + unsigned(48)]["index"]
+            prefetch(block.floats, embedding_row(shape, signed(ahead)) * block.stride)
             if is_embedded(shape, feature["group"], feature["index"]):
                 row = embedding_row(shape, signed(feature["index"]))
                 uses = unsigned(row * block.stride + USES)
@@ -106,17 +110,18 @@ def count_uses(work: Workshop, memory: Memory, first: int, stamp: float) -> None
 @inlined
 def _touch(work: Workshop, row: int, gain: float, stamp: float) -> None:
     """`changed` starts with its own length."""
-    block, start = work.embeddings, unsigned(row * work.embeddings.stride)
-    if block.floats[start + unsigned(STAMP)] != f32(stamp):
-        block.floats[start + unsigned(STAMP)] = stamp
-        block.touches[0] = note_touch(block, block.touches[0], row, block.floats[start])
-        work.changed[0] += 1
-        work.changed[work.changed[0]] = row
+    block, start, count = work.embeddings, unsigned(row * work.embeddings.stride), work.changed[0]
+    work.changed[count + np.uint32(1)] = row
+    work.changed[0] = count + np.uint32(block.floats[start + unsigned(STAMP)] != f32(stamp))
+    block.floats[start + unsigned(STAMP)] = stamp
+    block.touches[0] = note_touch(block, block.touches[0], row, block.floats[start])
     block.floats[start] += f32(gain)
 
 
 @inlined
-def _fill_inputs(work: Workshop, memory: Memory, chosen: Array, step: float) -> None:
+def _fill_inputs(work: Workshop, memory: Memory, chosen: Array, step: float) -> int:
+    """Give the count of `uses`."""
+    count = 0
     shape, embeddings = work.shape, Matrix(work.embeddings.floats, work.embeddings.stride, 0)
     for number in chosen:
         places = places_of(event_at(memory, number))
@@ -135,8 +140,13 @@ def _fill_inputs(work: Workshop, memory: Memory, chosen: Array, step: float) -> 
                 stored["value"],
                 stored["part"],
             )
-            add_feature(shape, embeddings, work.activations, start, found, _draw(seed, place))
+            use = work.uses[unsigned(count)]
+            use["row"], use["place"], use["weight"] = add_feature(
+                shape, embeddings, work.activations, start, found, _draw(seed, place)
+            )
+            count += use["weight"] != 0
         add_products(shape, work.activations, start)
+    return count
 
 
 @inlined
@@ -179,26 +189,19 @@ def _step_dense(work: Workshop, turn: Round, step: float, outputs: int) -> None:
 
 
 @inlined
-def _step_embeddings(work: Workshop, turn: Round, features: Array, start: int, seed: int) -> None:
-    shape, floats, slopes = work.shape, work.embeddings.floats, work.gradients.by_row
-    embeddings = Matrix(floats, work.embeddings.stride, 0)
-    pass_back_products(shape, work.activations, slopes, start)
-    for place, feature in enumerate(features):
-        group, index = feature["group"], signed(feature["index"])
-        if not is_embedded(shape, group, index):
-            continue
-        row = embedding_row(shape, index)
-        weight = embedding_weight(
-            shape, embeddings, row, group, feature["value"], _draw(seed, place)
-        )
-        at, size = row * embeddings.stride, abs(weight)
-        slope = load_eight(slopes, start + shape.entrances[group]["field"] * WIDTH) * weight
+def _step_embeddings(work: Workshop, uses: Array, stamp: float) -> None:
+    floats, slopes = work.embeddings.floats, work.gradients.by_row
+    for row in range(BATCH):
+        pass_back_products(work.shape, work.activations, slopes, row * work.shape.activations)
+    for use in uses:
+        at, size = signed(use["row"]) * work.embeddings.stride, abs(use["weight"])
+        slope = load_eight(slopes, use["place"]) * use["weight"]
         squares = floats[unsigned(at + VECTOR_SQUARES)] + total_of(slope * slope) * f32(1 / WIDTH)
         floats[unsigned(at + VECTOR_SQUARES)] = min(squares, f32(MAX_VECTOR_SQUARES))
         rate = _EMBEDDING_RATE / np.sqrt(squares + f32(0.01))
         kept = f32(1) - _EMBEDDING_DECAY * rate * size
         save(floats, at + VECTOR, load_eight(floats, at + VECTOR) * kept + 1e-20 - slope * rate)
-        _touch(work, row, _EMBEDDING_GAIN * rate * size + f32(LEAST_GAIN), turn.stamp)
+        _touch(work, signed(use["row"]), _EMBEDDING_GAIN * rate * size + f32(LEAST_GAIN), stamp)
 
 
 @kernel
@@ -208,7 +211,7 @@ def take_steps(work: Workshop, turn: Round, link: Link, memory: Memory, order: A
     weights = Matrix(dense.floats, dense.stride, signed(WEIGHTS))
     for first in range(0, len(order), BATCH):
         chosen, step = order[first : first + BATCH], turn.steps_before + first // BATCH + 1
-        _fill_inputs(work, memory, chosen, step)
+        uses = _fill_inputs(work, memory, chosen, step)
         forward(shape, weights, work.activations, len(chosen), outputs)
         for row in range(BATCH):
             _set_slopes(
@@ -220,10 +223,7 @@ def take_steps(work: Workshop, turn: Round, link: Link, memory: Memory, order: A
             )
         backward(shape, weights, work.activations, work.gradients, outputs)
         _step_dense(work, turn, step, outputs)
-        for row in range(BATCH):
-            places = places_of(event_at(memory, chosen[row]))
-            features = memory.features[places.start : places.stop]
-            _step_embeddings(work, turn, features, row * shape.activations, _seed_of(step, row))
+        _step_embeddings(work, work.uses[:uses], turn.stamp)
     for row in range(len(dense.touched) - 1):
         dense.touches[0] = note_touch(
             dense, dense.touches[0], row, dense.floats[row * dense.stride]
