@@ -23,7 +23,7 @@ ON_PUBLIC_DATA = [
     "learning {}/streams",
     "learning {}/streams --checks",
     "learning {}/labels",
-    "merging {}/streams",
+    "merging {}/streams --shuffle --family linear",
     "merging {}/streams --shuffle",
     "backlog {}/streams --only adult california elec2 flights",
     "served {}/streams --only elec2 flights",
@@ -32,6 +32,7 @@ ON_PUBLIC_DATA = [
     "raw_data {}/raw",
 ]
 FAULTS = ["endurance kills", "endurance resume", "endurance soak", "fault_seeds"]
+FAULTS += ["endurance kills --family network", "fault_seeds --family network --seeds 1000"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -19,6 +19,7 @@ from confluent_kafka import TopicPartition
 from streamgrad.consumers.reader import PipelineReader
 from streamgrad.kafka.broker import LocalBroker
 from streamgrad.kafka.writer import Writer
+from streamgrad.learners.families import FAMILIES
 from testbed.counted_pipeline import CountedPipeline, Feed, feeding, kill_at_random, payloads
 from testbed.pipeline import wait_for
 
@@ -34,7 +35,9 @@ PROMPT_DELETION = {
 
 def kills(broker, options):
     events = options.events or 5_000_000
-    with CountedPipeline("kills", broker.address, broker.folder, bits=22, sync="") as pipeline:
+    with CountedPipeline(
+        "kills", broker.address, broker.folder, bits=22, sync="", family=options.family
+    ) as pipeline:
         pipeline.add_events(1000, PARTITIONS)
         roles = ["worker"] * 3 + ["reducer"] * 2
         # Each kill falls on a burst of fresh events, and a trickle shows that learning goes on.
@@ -154,6 +157,7 @@ def main():
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--family", choices=FAMILIES, default="linear", help="for the kills")
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as folder,

@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+from dataclasses import replace
 
 from pyarrow import csv
 
@@ -49,10 +50,12 @@ class Load:
         if publisher:
             publisher.confirm()
 
-    def new_config(self):
+    def new_config(self, **changes):
         """Of a pipeline that has learned nothing yet."""
         path = self.folder / "config.toml"
-        path.write_text(self.shape.config(next(_names), self._topic, self._broker))
+        path.write_text(
+            replace(self.shape, **changes).config(next(_names), self._topic, self._broker)
+        )
         return path
 
     def measure_on(self, path, *command):
@@ -62,9 +65,15 @@ class Load:
     def _read_topic_through(self):
         _read_through(self.folder.glob(f"kafka/**/{self._topic}-*/*.log"))
 
-    def run_pipeline(self, workers=1, program=STREAMGRAD):
+    def run_pipeline(self, workers=1, program=STREAMGRAD, **changes):
         self._read_topic_through()
-        options = ("-c", self.new_config(), f"--workers={workers}", "--until-end", "--json")
+        options = (
+            "-c",
+            self.new_config(**changes),
+            f"--workers={workers}",
+            "--until-end",
+            "--json",
+        )
         usage, status = measure_json(program, "--quiet", "run", *options)
         if status["learned"] != self.rows:
             raise SystemExit("the pipeline did not learn every event")

@@ -4,12 +4,23 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from benchmarks.harness import print_header, print_row
 from benchmarks.streams import find_streams
+from streamgrad.events.spool import select
+from streamgrad.learners.families import FAMILIES
+from testbed.many_workers import learn_on_workers
 
 HELD_OUT = 0.2
-SEEDS = 3
+SETTINGS = [
+    (1, "weighted"),
+    (4, "weighted"),
+    (16, "weighted"),
+    (64, "weighted"),
+    (4, "mean"),
+    (16, "mean"),
+]
 
 
 def split(stream, seed, shuffled):
@@ -19,22 +30,17 @@ def split(stream, seed, shuffled):
     return rows[~is_held], rows[is_held]
 
 
-def on_files(stream, shuffled):
-    settings = [
-        (1, "weighted"),
-        (4, "weighted"),
-        (16, "weighted"),
-        (64, "weighted"),
-        (4, "mean"),
-        (16, "mean"),
-    ]
-    losses = np.zeros(len(settings))
-    for seed in range(SEEDS):
-        learned, held = split(stream, seed, shuffled)
-        losses += [
-            stream.loss(stream.score(stream.learn(learned, workers, merge=merge), held)[0]) / SEEDS
-            for workers, merge in settings
-        ]
+def on_files(stream, options):
+    losses = np.zeros(len(SETTINGS))
+    for seed in range(options.seeds):
+        learned, held = split(stream, seed, options.shuffle)
+        for at, (workers, merge) in enumerate(SETTINGS):
+            # A smaller table, so that 64 workers fit in memory.
+            model = replace(stream.config.model, family=options.family, merge=merge, bits=18)
+            state = learn_on_workers(
+                replace(stream.config, model=model), select(stream.cells, learned), workers
+            )
+            losses[at] += stream.loss(stream.score(state, held)[0]) / options.seeds
     return [f"{losses[0]:.5g}", *(f"{loss / losses[0] - 1:+.1%}" for loss in losses[1:])]
 
 
@@ -45,10 +51,12 @@ def main():
     parser.add_argument(
         "--shuffle", action="store_true", help="the rows first, which takes drift away"
     )
+    parser.add_argument("--family", choices=FAMILIES, default="network")
+    parser.add_argument("--seeds", type=int, default=2)
     arguments = parser.parse_args()
     print_header("stream", "1 worker", "4", "16", "64", "mean of 4", "mean of 16")
     for stream in find_streams(arguments.folder, arguments.only):
-        print_row(stream.name, *on_files(stream, arguments.shuffle))
+        print_row(stream.name, *on_files(stream, arguments))
 
 
 if __name__ == "__main__":

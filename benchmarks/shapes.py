@@ -27,6 +27,7 @@ class Shape:
     format: str = "avro"
     partitions: int = 8
     bits: int = 22
+    family: str = "linear"
     is_nested: bool = False
     own_columns: bool = False  # whether its CSV differs from that of the clicks
 
@@ -58,6 +59,7 @@ class Shape:
                 f'source.topic = "{topic}"\nsource.format = "{self.format}"',
                 f"source.schema = '{json.dumps(schema)}'" if self.format == "avro" else "",
                 f'label.field = "y"\nmodel.bits = {self.bits}',
+                f'model.family = "{self.family}"' if self.family != "linear" else "",
                 *(f"features.{kind} = {json.dumps(names)}" for kind, names in features.items()),
             ]
         )

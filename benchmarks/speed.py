@@ -45,6 +45,9 @@ def from_kafka(options, folder, broker):
     contenders = {
         "streamgrad, a worker and the reducer": load.run_pipeline,
         "streamgrad, two workers and the reducer": partial(load.run_pipeline, 2),
+        "streamgrad's network, a worker and the reducer": partial(
+            load.run_pipeline, family="network"
+        ),
         "Vowpal Wabbit, its text file": on_text(load, vw.default),
         "the same with `--onethread`": on_text(load, vw.one_thread),
         "Vowpal Wabbit, its binary cache, `--onethread`": partial(load.measure_on, cache, *caching),

@@ -33,11 +33,13 @@ field = "y"
 [features]
 categorical = ["id"]
 [model]
+family = "{family}"
 bits = {bits}
 schedule = "constant"
 rate = {rate}
 scaling = false
 [sync]
+alone_events = 0
 {sync}
 """
 _EVENTS_A_CALL = 100_000
@@ -48,9 +50,18 @@ def payloads(ids):
 
 
 class CountedPipeline(Pipeline):
-    def __init__(self, name, broker, folder, kafka=CLASSIC, bits=18, sync="snapshot_mb = 0.1"):
+    def __init__(
+        self,
+        name,
+        broker,
+        folder,
+        kafka=CLASSIC,
+        bits=18,
+        sync="snapshot_mb = 0.1",
+        family="linear",
+    ):
         super().__init__(name, broker, folder)
-        values = {"kafka": kafka, "bits": bits, "sync": sync, "rate": RATE}
+        values = {"kafka": kafka, "bits": bits, "sync": sync, "rate": RATE, "family": family}
         self.config_path.write_text(CONFIG.format(name=name, broker=broker, **values))
         self._spec = Spec.of(self.config)
         self.expected = np.zeros(table_size(self._spec), np.int64)

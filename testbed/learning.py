@@ -6,6 +6,7 @@ import numpy as np
 from streamgrad.api import Model
 from streamgrad.codecs.formats import topic_decoder
 from streamgrad.codecs.json.decoder import JsonDecoder
+from streamgrad.codecs.json.encoder import encode_json
 from streamgrad.config import Config
 from streamgrad.events.stream import EventSlice, in_slices
 from streamgrad.features.featurize import Featurizer
@@ -84,3 +85,11 @@ def score_cells(state, cells, labelled=False):
     return Outcomes.joined(
         Outcomes.of_rows(rows, predict(state.predictor, state.link, rows)) for rows in parts
     )
+
+
+def outcomes_for(state, events):
+    return score_cells(state, JsonDecoder(state.spec.tree()).decode(encode_json(events)), True)
+
+
+def mean_cost(state, events):
+    return state.loss.costs(outcomes_for(state, events), state.link).mean()

@@ -12,7 +12,7 @@ from streamgrad.jit import Array
 from streamgrad.producers.simulators.simulation import Ask, Visit, simulator_config
 
 CITIES = ("Austin", "Boston", "Chicago", "Denver", "Miami", "Portland", "Seattle", "Tampa")
-USERS = 500
+USERS = 100
 LOWEST_PRICE, HIGHEST_PRICE = 10.0, 50.0
 
 TABLES = """\
@@ -25,18 +25,20 @@ categorical = ["user", "origin", "destination"]
 crosses = [["origin", "destination"]]
 """
 
+_PRICING_MODEL = '\n[model]\nfamily = "network"\n'
+
 _ORACLE_PRICES = np.linspace(LOWEST_PRICE, HIGHEST_PRICE, 161)
 _EVENTS_A_DRAW = 1000  # fixed, so that a seed gives the same events however they are taken
 
 
 class Market(NamedTuple):
-    """Half accept `fair_price`; each dollar more takes `sensitivity` off the log-odds."""
+    """At a usual budget, half accept `fair_price`; a dollar costs `sensitivity` in log-odds."""
 
     fair_price: float
     sensitivity: float
 
 
-BEFORE_SHIFT, AFTER_SHIFT = Market(45.0, 0.08), Market(22.0, 0.16)
+BEFORE_SHIFT, AFTER_SHIFT = Market(30.0, 0.2), Market(21.0, 0.3)
 
 
 class Shipping:
@@ -50,6 +52,11 @@ class Shipping:
         origins, destinations = self._random.normal(0, 0.4, (2, len(CITIES)))
         routes = self._random.normal(0, 0.3, (len(CITIES), len(CITIES)))
         self._route_effects = origins[:, None] + destinations + routes
+        # Firms pay most for parcels to where their customers are, and people for the other cities.
+        firms, hubs = (
+            self._random.permutation(np.resize([-1, 1], n)) for n in (USERS, len(CITIES))
+        )
+        self._budgets = np.exp(0.12 * (firms[:, None] + hubs) + 0.3 * firms[:, None] * hubs)
         self._visits = 0
         self._fixed_prices: dict[Market, int] = {}
 
@@ -57,7 +64,8 @@ class Shipping:
         """The true chance of each offer being accepted."""
         keenness = self._user_effects[offers["user"]]
         keenness = keenness + self._route_effects[offers["origin"], offers["destination"]]
-        log_odds = keenness - market.sensitivity * (offers["price"] - market.fair_price)
+        felt = offers["price"] / self._budgets[offers["user"], offers["destination"]]
+        log_odds = keenness - market.sensitivity * (felt - market.fair_price)
         return 1 / (1 + np.exp(-log_odds))  # type: ignore[no-any-return]
 
     def draw_offers(self, count: int) -> dict[str, Array]:
@@ -122,4 +130,4 @@ def as_table(offers: dict[str, Array]) -> pa.RecordBatch:
 
 def shipping_config(name: str, bootstrap: str, loop: bool = False) -> str:
     schema = Path(schemas.__file__).with_name("streamgrad.ShippingOffer.avsc").read_text()
-    return simulator_config(name, bootstrap, TABLES, loop, schema.strip())
+    return simulator_config(name, bootstrap, TABLES + _PRICING_MODEL * loop, loop, schema.strip())

@@ -93,13 +93,15 @@ def guess_label(leaf: Leaf, label: Label, events: int) -> LabelGuess:
     if standard and (len(pair) == 1 or (is_pair and _TRUTHS[pair[0]] != _TRUTHS[pair[1]])):
         truths = {value: _TRUTHS[meaning] for value, meaning in in_pair.items()}
         return _two_classes(label, _by_row(leaf, truths))
-    if is_pair:
+    # Python writes no value as "None", but in lower case it is a third word.
+    has_third = not (words or mostly_numbers) and leaf.node.values.count("none") > allowed_strays
+    if is_pair and not has_third:
         return _named_pair(leaf, label, in_pair, common=pair[0], rare=pair[1])
     if mostly_numbers and quantities:
         low, high = min(quantities.values()), max(quantities.values())
         note = f"A quantity: {low:g} to {high:g} in the sample."
         return LabelGuess(label, "quantity", _by_row(leaf, quantities), note)
-    if 2 < len(classes) <= min(MAX_CLASSES, total / 2):
+    if is_pair or 2 < len(classes) <= min(MAX_CLASSES, total / 2):
         return _many_classes(leaf, label, meanings)
     shown = listed([str(value).strip()[:20] for value in meanings])
     raise DataError(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from streamgrad.learners.network.shape import DENSE
 from streamgrad.model.records import Commit, Head, Progress
 from streamgrad.protocol import chunks
 from streamgrad.protocol.chunks import parse_chunk
@@ -60,6 +61,7 @@ class Auditor:
         }
         for part in commit.blocks:
             slots[part.name][part.rows["index"]] = part.rows[["gain", "values"]]
+            self._world.happened["dense layers merged"] += part.name == DENSE
             assert np.isfinite(part.rows["values"]).all(), "a weight is not finite"
         values = {name: rows["values"] for name, rows in slots.items()}
         predictor = self._family.predictor(values, np.frombuffer(head.tuning), None)

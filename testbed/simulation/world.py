@@ -83,7 +83,7 @@ class World:
         partition_slots, ids = distinct_slots()
         self._ids = iter(ids)
         self.auditor = Auditor(self, family_of(spec), partition_slots)
-        self._chunk_bytes = choose.choice((300, 700, 100_000))
+        self._chunk_bytes = choose.choice((300, 700, 100_000)) * (200 if family == "network" else 1)
         self._roughness = choose.choice((0.003, 0.01, 0.03))
         # Each seed leaves out some kinds of fault, so that the others go deep.
         self._faults = [fault for fault in FAULTS if choose.random() < 0.6] or FAULTS

@@ -92,7 +92,7 @@ CONFIGS = [
 @functools.cache
 def featurizer(case):
     spec = Spec.of(CONFIGS[case])
-    numbers = np.random.default_rng(0).normal(size=(50, len(spec.numbers) + 1))
+    numbers = np.random.default_rng(0).normal(size=(50, len(spec.numbers) + 2))
     return Featurizer(spec), fit_scaling(numbers, spec)
 
 

@@ -9,6 +9,7 @@ import pytest
 from confluent_kafka import TopicPartition
 
 from streamgrad.consumers.runtime.service import SUPERVISOR_VARIABLE
+from streamgrad.learners.families import FAMILIES
 from streamgrad.model.records import Partition
 from testbed.counted_pipeline import (
     CLASSIC,
@@ -42,12 +43,16 @@ def has_ended(pid):
     return state.strip()[:1] in (b"", b"Z")
 
 
-def test_kills_and_zombies_leave_each_event_counted_once(counted):
-    counted.add_events(1000, partitions=4)
-    with feeding(counted, 10_000):
-        kill_at_random(counted, ["worker", "worker", "reducer", "reducer"], kills=3, pause_s=0.2)
-    counted.await_learned()
-    counted.check()
+@pytest.mark.parametrize("family", FAMILIES)
+def test_kills_and_zombies_leave_each_event_counted_once(pipeline, family):
+    with CountedPipeline(pipeline.name, pipeline.broker, pipeline.folder, family=family) as counted:
+        counted.add_events(1000, partitions=4)
+        with feeding(counted, 10_000):
+            kill_at_random(
+                counted, ["worker", "worker", "reducer", "reducer"], kills=3, pause_s=0.2
+            )
+        counted.await_learned()
+        counted.check()
 
 
 def test_workers_come_and_go_under_the_consumer_group_protocol(pipeline):

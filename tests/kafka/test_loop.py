@@ -13,18 +13,18 @@ from tests.support.serving import Server
 
 def start_loop(pipeline, simulator):
     text = SIMULATORS[simulator][1](pipeline.name, pipeline.broker, True)
-    pipeline.config_path.write_text(f"{text}[sync]\nwarmup_s = 0.5\n[model]\nbits = 18\n")
+    pipeline.config_path.write_text(f"{text}[sync]\nwarmup_s = 0.5\n")
     pipeline.start("run")
     return Server(pipeline.folder, "-c", pipeline.config_path)
 
 
-def play_until_good(players, server, examples_a_visit, round_visits, most_visits):
+def play_until_good(players, server, examples_a_visit, round_visits, most_visits, share=0.95):
     """Let the model catch up after each round, so that the machine's speed does not matter."""
     while True:
         start = players.visits
         list(players.play(round_visits, None, lambda: False))
         score = players.score(start, players.visits)
-        if score["share"] >= 0.95:
+        if score["share"] >= share:
             return score
         assert players.visits < most_visits, players.blocks
         players.finish()
@@ -36,12 +36,13 @@ def test_prices_come_near_the_oracles_and_again_after_a_shift(pipeline):
         start_loop(pipeline, "shipping") as server,
         closing(ServerClient(server.address)) as client,
     ):
-        players = Players(SIMULATORS["shipping"][0](0, 9000), client, 0.01, 0)
-        play_until_good(players, server, 1, 3000, 9000)
-        list(players.play(9000 - players.visits, None, lambda: False))
-        play_until_good(players, server, 1, 3000, 39_000)
-    assert players.score(0, 500)["share"] < 0.85
-    assert players.score(9000, 9500)["share"] < 0.75
+        players = Players(SIMULATORS["shipping"][0](0, 21_000), client, 0.01, 0)
+        play_until_good(players, server, 1, 3000, 21_000, share=0.9)
+        list(players.play(21_000 - players.visits, None, lambda: False))
+        score = play_until_good(players, server, 1, 3000, 51_000, share=0.9)
+    assert players.score(0, 500)["share"] < 0.8
+    assert players.score(21_000, 21_500)["share"] < 0.8
+    assert score["baseline"] < 0.8 * score["oracle"]
 
 
 def test_rankings_come_near_the_oracles_and_training_sees_what_serving_saw(pipeline):

@@ -9,11 +9,14 @@ import urllib.request
 import numpy as np
 import pytest
 
+from streamgrad.codecs.json.encoder import encode_json
 from streamgrad.kafka.broker import free_port
 from streamgrad.model.encoding import from_avro
 from streamgrad.model.records import Reject
+from streamgrad.producers.simulators.shipping import Shipping
 from testbed.pipeline import FLIGHT_ROWS, FLIGHTS, report, streamgrad, wait_for
 from testbed.random_avro import write
+from tests.support.serving import Server
 
 OFFER = {"user": 1, "origin": "Austin", "destination": "Miami", "price": 20.0, "accepted": True}
 
@@ -159,3 +162,27 @@ def test_workers_import_nothing_from_the_folder_that_run_starts_in(pipeline, tmp
     (tmp_path / "streamgrad.py").write_text("raise SystemExit('the wrong module')")
     pipeline.run("simulate", "shipping", "--events", 3000)
     assert json.loads(pipeline.run("run", "--until-end", "--json", cwd=tmp_path))["learned"] == 3000
+
+
+def test_a_network_of_classes_is_learned_by_two_workers_and_served(pipeline):
+    pipeline.edit('format = "avro"', 'format = "json"')
+    pipeline.edit('field = "accepted"', 'field = "band"')
+    pipeline.edit("[sync]", '[model]\nfamily = "network"\nloss = "multiclass"\nbits = 16\n[sync]')
+    events = [row for batch in Shipping().events(30_000) for row in batch.to_pylist()]
+    for n, event in enumerate(events):
+        event["band"] = (
+            "luxury"
+            if event["price"] > 45 and n > 10_000
+            else "dear"
+            if event["price"] > 25
+            else "cheap"
+        )
+    pipeline.publish(encode_json(events), partitions=4)
+    status = pipeline.report("run", "--workers", 2, "--until-end")
+    assert status["learned"] == len(events) and status["served_loss"] < 0.3
+    with Server(pipeline.folder, "-c", pipeline.config_path) as server:
+        wait_for(lambda: server.ask("/healthz")["learned"] == len(events))
+        asked = [{"price": price, "user": 1} for price in (12, 35, 49)]
+        answers = server.ask("/predict", {"events": asked})["predictions"]
+        assert [max(chances, key=chances.get) for chances in answers] == ["cheap", "dear", "luxury"]
+        assert server.send("/rank", {"candidates": asked})[0] == 422

@@ -10,7 +10,7 @@ from tests.simulation.scenarios import (
     wait_without_a_reducer,
 )
 
-SEEDS = 250
+SEEDS, NETWORK_SEEDS = 250, 20
 
 
 def test_each_event_counts_once_through_every_fault():
@@ -29,6 +29,13 @@ def test_each_event_counts_once_through_every_fault():
 def test_a_family_of_two_blocks_needs_nothing_of_its_own(toy_family):
     happened = sum((simulate(seed, toy_family) for seed in range(100)), Counter())
     assert min(happened[kind] for kind in ("rollback", "garble partial", "snapshot copied")) >= 3
+
+
+def test_a_network_keeps_them_too():
+    happened = sum((simulate(seed, "network") for seed in range(NETWORK_SEEDS)), Counter())
+    assert (
+        min(happened[kind] for kind in ("rollback", "garble partial", "dense layers merged")) >= 1
+    )
 
 
 def test_a_seed_replays():

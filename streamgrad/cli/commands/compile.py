@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 _EVENTS = 1000
-_PASSES = 3  # enough to end the warm-up
+_PASSES = 3  # enough to end the warm-up, and to search for pairs
 _FILE_CONFIG = """
 source.topic = "rows"
 source.schema = '{"type": "record", "name": "Row", "fields": [{"name": "y", "type": "long"}]}'
@@ -73,7 +73,8 @@ def _take_topic_paths() -> None:
     table = next(Shipping().events(_EVENTS))
     as_avro = shipping_config("offers", bootstrap="")
     as_json = as_avro.replace('"avro"', '"json"').replace("[label]", "[label]\npositive = true")
-    for config in map(parse_config, (as_avro, f"{as_json}\n[model]\nbatch_size = 7")):
+    network = f'{as_json}\n[model]\nbits = 16\nfamily = "network"'
+    for config in map(parse_config, (as_avro, f"{as_json}\n[model]\nbatch_size = 7", network)):
         payloads = EventEncoder(config).encode(FileBatch(table, "the simulator", 0))
         cells = topic_decoder(config.require_source(), Spec.of(config).request()).decode(payloads)
         rounds = Rounds(config, 2)

@@ -52,7 +52,9 @@ def _publish(demo: Demo, publisher: Publisher, service: Shipping, events: int) -
 def _view(shift_at: int, model: ModelState | None) -> View | None:
     if model is None or not (learned := model.head.total("learned")):
         return None
-    summary = f"{learned:,} events learned; log loss {number(status_of(model, {})['loss'])}"
+    summary = (
+        f"{learned:,} events learned; served loss {number(status_of(model, {})['served_loss'])}"
+    )
     became = "became" if learned > shift_at else "will become"
     remark = f". At {shift_at:,} events, users {became} more sensitive to price."
     return View(summary, cost_curves(model), "thousand events", remark)

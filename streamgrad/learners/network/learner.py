@@ -64,7 +64,7 @@ if TYPE_CHECKING:
     from streamgrad.learners.network.family import NetworkFamily
 
 _ROUNDS_AN_AGE = 64
-_ROUND_EVENTS = 64, 1024  # at least, and at most
+FEWEST_ROUND_EVENTS, _MOST_ROUND_EVENTS = 32, 1024
 _MOST_REHEARSALS = 20.0  # for each new event
 _LEAST_SIGNAL = 0.1  # or it might never find any
 _AVERAGED_SHARE, _MOST_AVERAGED_STEPS = 0.25, 3000
@@ -159,9 +159,9 @@ class NetworkLearner(Learner):
 
     def _round_events(self, workers: float) -> int:
         events = min(
-            (self._totals[AGE] - self._waiting) / _ROUNDS_AN_AGE / workers, _ROUND_EVENTS[1]
+            (self._totals[AGE] - self._waiting) / _ROUNDS_AN_AGE / workers, _MOST_ROUND_EVENTS
         )
-        return max(int(events) // BATCH * BATCH, _ROUND_EVENTS[0] if workers == 1 else BATCH)
+        return max(int(events) // BATCH * BATCH, FEWEST_ROUND_EVENTS * (1 + (workers == 1)))
 
     def _learn_part(self, lesson: Lesson, link: Link) -> Array:
         """Of at most what the round lacks."""

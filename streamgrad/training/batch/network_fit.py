@@ -81,7 +81,7 @@ def _entries(task: NetworkTask, parameters: Array) -> ByBlock:
     weights, uses = weights.reshape(-1, TILE), np.minimum(task.uses, 1e6)
     dense["index"], dense["values"] = (
         range(len(dense)),
-        np.hstack([weights, weights, np.ones_like(weights)]),
+        np.hstack([weights, weights, np.ones_like(weights), np.zeros_like(weights)]),
     )
     squares = np.minimum(uses / 100, MAX_VECTOR_SQUARES)
     embeddings["index"], embeddings["values"] = (

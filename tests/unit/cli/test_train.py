@@ -44,7 +44,10 @@ def test_reading_ahead_changes_no_prediction(tmp_path, workers):
     (tmp_path / "rows.csv").write_text("\n".join(lines))
     predictions = []
     train(
-        config, FileStream([str(tmp_path / "rows.csv")]), workers, on_predictions=predictions.append
+        config,
+        FileStream([str(tmp_path / "rows.csv")]),
+        workers,
+        on_predictions=lambda part, _: predictions.append(part),
     )
     assert (np.concatenate(predictions) == Learned(config, events, workers).predictions).all()
 

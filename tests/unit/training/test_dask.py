@@ -45,6 +45,15 @@ def test_solutions_are_the_same_on_dask_even_if_a_worker_is_killed(cluster, monk
     there = Solved(config, events, "exact", scheduler=address).state.feature_weights
     assert np.abs(there - here).max() < 1e-13
 
+    config, events = mixed_config("squared", family="network"), mixed_events(1000, "squared")
+    here, there = (
+        Solved(config, events, "lbfgs", workers=2, iterations=12, scheduler=place).model.predict(
+            events
+        )
+        for place in (None, address)
+    )
+    assert np.array_equal(here, there)
+
     config, events, steps = mixed_config("logistic"), mixed_events(3000, "logistic"), []
 
     def kill_at_the_third_step(*_):
