@@ -26,7 +26,9 @@ def play_until_good(players, server, examples_a_visit, round_visits, most_visits
         score = players.score(start, players.visits)
         if score["share"] >= share:
             return score
-        assert players.visits < most_visits, players.blocks
+        assert players.visits < most_visits, str(
+            [round(b["gain"] / b["oracle"], 2) for b in players.blocks[::3]]
+        )
         players.finish()
         wait_for(lambda: server.ask("/healthz")["learned"] == examples_a_visit * players.visits)
 

@@ -6,7 +6,8 @@ from collections import deque
 import numpy as np
 
 WINDOW_EVENTS = 1000
-_USUAL_WINDOWS, _FEWEST_WINDOWS = 30, 8
+_USUAL_WINDOWS, _FEWEST_WINDOWS = 30, 6
+_ONSET_WINDOWS = 2  # the latest, in which a shift may have begun
 _DEVIATIONS = 5.0
 _LEAST_JUMP = math.log(1.25)
 
@@ -25,6 +26,7 @@ class Shifts:
         if self._events < WINDOW_EVENTS:
             return False
         level, earlier = math.log(max(self._cost / self._events, 1e-300)), np.array(self._levels)
+        earlier = earlier[:-_ONSET_WINDOWS]
         self._cost = self._events = 0.0
         self._levels.append(level)
         if len(earlier) < _FEWEST_WINDOWS:
