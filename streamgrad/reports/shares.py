@@ -22,6 +22,8 @@ def shares_of(
     """Of the first event's total, largest first. For classes, that is the logarithm of the
     likeliest one's probability.
     """
+    if model.classes == ():
+        return {}
     rows, link, namer = rows.part(0, 1), model.link, Namer(featurizer, model.scaling)
     indices, values, groups = (column[: rows.bounds[1]] for column in rows[1:4])
     names, owners = np.unique(

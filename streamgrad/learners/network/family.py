@@ -54,25 +54,16 @@ class NetworkFamily(Family):
     ) -> Learner:
         from streamgrad.learners.network.learner import NetworkLearner  # servers can do without it
 
-        return NetworkLearner(self, learning, delay, blocks, tuning)
+        return NetworkLearner(self.linear, self.shape, learning, delay, blocks, tuning)
 
     def predictor(self, values: ByBlock, tuning: Array, precise: Array | None) -> Mixture:
         totals, own = split_tuning(tuning)
         tables = _matrix(values[EMBEDDINGS]), _matrix(values[DENSE])._replace(start=AVERAGE)
         return Mixture(
             self.linear.predictor(values, totals, precise),
-            self.pairs_for(own),
+            Pairs.of(self.shape, self.spec.bits, pairs_in(own)),
             Network(self.shape, *tables, mix_of(own)),
             aligned_zeros(ROWS_AT_ONCE * self.shape.activations),
-        )
-
-    def pairs_for(self, own: Array) -> Pairs:
-        groups, others = (
-            pairs_in(own)[:, :2].astype(np.int64),
-            len(self.shape.entrances) - MAX_PAIRS,
-        )
-        return Pairs(
-            groups, others, self.shape.first_hashed, self.spec.bits, np.zeros(others, np.int64)
         )
 
     def feature_weights(self, predictor: Mixture) -> Array:

@@ -6,7 +6,6 @@ takes steps over those and over some from its memory. So it is the same througho
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from streamgrad.features.rows import SPARE_FEATURES
 from streamgrad.jit import Array
 from streamgrad.learners.blocks import WorkingBlock
 from streamgrad.learners.family import AGE, ByBlock, Learner, Lesson
+from streamgrad.learners.linear.family import LinearFamily
 from streamgrad.learners.linear.tuning import (
     ERROR_LIMIT,
     LOG_RATE,
@@ -29,7 +29,7 @@ from streamgrad.learners.network.layers import BATCH, Gradients
 from streamgrad.learners.network.memory import Memory, remember
 from streamgrad.learners.network.mixing import mix_in, noise_share
 from streamgrad.learners.network.pair_search import find_pairs
-from streamgrad.learners.network.pairs import MAX_PAIRS, with_pairs
+from streamgrad.learners.network.pairs import MAX_PAIRS, Pairs, with_pairs
 from streamgrad.learners.network.past import Past
 from streamgrad.learners.network.predictor import Network, network_totals
 from streamgrad.learners.network.shape import (
@@ -40,6 +40,7 @@ from streamgrad.learners.network.shape import (
     VELOCITY,
     WEIGHTS,
     Matrix,
+    Shape,
     aligned_zeros,
 )
 from streamgrad.learners.network.shifts import WINDOW_EVENTS, Shifts
@@ -60,9 +61,6 @@ from streamgrad.learners.network.tuning import (
     split_tuning,
 )
 
-if TYPE_CHECKING:
-    from streamgrad.learners.network.family import NetworkFamily
-
 _ROUNDS_AN_AGE = 64
 FEWEST_ROUND_EVENTS, _MOST_ROUND_EVENTS = 32, 1024
 _MOST_REHEARSALS = 20.0  # for each new event
@@ -78,15 +76,17 @@ _NEW_PAIR_LOG_RATE = 0.5
 class NetworkLearner(Learner):
     def __init__(
         self,
-        family: "NetworkFamily",
+        linear: LinearFamily,
+        shape: Shape,
         learning: Learning,
         delay: Delay,
         blocks: Mapping[str, WorkingBlock],
         tuning: Array,
     ) -> None:
-        self._family, self._delay, shape = family, delay, family.shape
+        self._delay, self._bits = delay, linear.spec.bits
+        self._kinds = [kind for kind, _ in linear.group_names]
         self._totals, self._own = split_tuning(tuning)
-        self._linear = family.linear.learner(learning, delay, blocks, self._totals)
+        self._linear = linear.learner(learning, delay, blocks, self._totals)
         embeddings, dense = blocks[EMBEDDINGS], blocks[DENSE]
         self._work = Workshop(
             shape,
@@ -166,7 +166,8 @@ class NetworkLearner(Learner):
     def _learn_part(self, lesson: Lesson, link: Link) -> Array:
         """Of at most what the round lacks."""
         work, own, count = self._work, self._own, len(lesson.clocks)
-        rows, age = with_pairs(self._family.pairs_for(own), lesson.rows), self._totals[AGE]
+        rows = with_pairs(Pairs.of(work.shape, self._bits, pairs_in(own)), lesson.rows)
+        age = self._totals[AGE]
         parts = np.zeros((2, len(rows.indices)), np.float32)
         scored = self._linear.learn(lesson._replace(rows=rows), link, parts)
         totals, old_mixes, is_usable = (
@@ -259,13 +260,13 @@ class NetworkLearner(Learner):
         return float(_MOST_REHEARSALS * signal * youth * fullness * workers**0.25)
 
     def _search_pairs(self) -> None:
-        own, linear = self._own, self._family.linear
+        own = self._own
         if len(self._memory.held) < _FIRST_SEARCH / 2:
             return
-        own[SEARCHED_AT], kinds = self._totals[AGE], [kind for kind, _ in linear.group_names]
-        for pair in (
-            find_pairs(self._memory, kinds, pairs_in(own)) if len(pairs_in(own)) < MAX_PAIRS else ()
-        ):
+        own[SEARCHED_AT] = self._totals[AGE]
+        if len(pairs_in(own)) == MAX_PAIRS:
+            return
+        for pair in find_pairs(self._memory, self._kinds, pairs_in(own)):
             if add_pair(own, pair):
                 by_group(self._totals)[LOG_RATE, len(pairs_in(own)) - 1 - MAX_PAIRS] = (
                     _NEW_PAIR_LOG_RATE

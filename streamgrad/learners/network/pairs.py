@@ -3,13 +3,14 @@
 A pair is two groups of features. Of a number's knots, the nearer one is its value.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from streamgrad.events.text import mix
 from streamgrad.features.rows import SPARE_FEATURES, Rows, put_feature
 from streamgrad.jit import Array, choose, inlined, kernel, shift_right, signed, unsigned
+from streamgrad.learners.network.shape import Shape
 
 MAX_PAIRS = 16
 PAIRABLE = ("categorical", "hour", "weekday", "knots", "value")
@@ -21,6 +22,12 @@ class Pairs(NamedTuple):
     first_hashed: int
     bits: int
     tokens: Array  # room for one row's value of each group
+
+    @classmethod
+    def of(cls, shape: Shape, bits: int, found: Array) -> Self:
+        others = len(shape.entrances) - MAX_PAIRS
+        groups = found[:, :2].astype(np.int64)
+        return cls(groups, others, shape.first_hashed, bits, np.zeros(others, np.int64))
 
 
 @inlined

@@ -32,7 +32,9 @@ from streamgrad.reports.evaluation import evaluate, outcomes_of
 from streamgrad.reports.strongest import NAMING_EVENTS, name_strongest
 from streamgrad.training.batch.chunks import batch_featurizer
 from streamgrad.training.batch.problem import open_problem
+from streamgrad.training.online.passes import Passes, reordered
 from streamgrad.training.online.rounds import Rounds
+from streamgrad.training.online.sortedness import Sortedness
 from streamgrad.training.solver import Solver
 
 _FEWEST_ROWS = 2  # in a part
@@ -71,10 +73,11 @@ class Holdout:
     ) -> None:
         spec, self._spool = Spec.of(config), spool
         times = _times(spec, stream, splitting.time_field) if splitting.time_field else None
-        self._stored = [
-            (spool.write(events.cells), events.origin, events.rows)
-            for events in staged(stream, spec, labelled=True)
-        ]
+        sortedness, self._stored = Sortedness(spec), []
+        for events in staged(stream, spec, labelled=True):
+            sortedness.observe(events.cells)
+            self._stored.append((spool.write(events.cells), events.origin, events.rows))
+        self._passes = Passes(shuffle=bool(sortedness.sorted_by) and not splitting.by_time)
         count = sum(len(rows) for _, _, rows in self._stored)
         if times is not None:
             self._ranks = np.argsort(np.argsort(times, kind="stable"))
@@ -178,7 +181,7 @@ class Holdout:
     def _learn_online(self, config: Config, solver: Solver, part: range) -> Fit:
         seed = load_state(config.model.start_from) if config.model.start_from else None
         rounds = Rounds(config, solver.workers or 1, seed)
-        for events in self.slices(part):
+        for events in reordered(self.slices(part), self._passes):
             rounds.learn(events)
         state = rounds.finish()
         if state.head.rejects.get("not_finite"):

@@ -8,8 +8,9 @@ from streamgrad.api import Model
 from streamgrad.training.online.passes import Passes
 from streamgrad.training.online.train import train_in_any_order
 from testbed.learning import clicks, log_loss, make_config
-from testbed.pipeline import streamgrad
+from testbed.pipeline import report, streamgrad
 from tests.support.files import delimited, save
+from tests.support.inference import saved
 
 CONFIG = make_config(numeric=["price"], categorical=["shop", "day"], time=["at"])
 ROWS = [
@@ -43,3 +44,9 @@ def test_a_sorted_pipe_is_shuffled_too_unless_the_user_says_no(tmp_path):
         options = ["--label", "y", "-o", tmp_path / "m", "--json", *flags]
         status = json.loads(streamgrad("train", "-", *options, input=text))
         assert (status["sorted_by"], status["learned"]) == (field, 6000)
+
+
+def test_tuning_shuffles_a_sorted_file_too(tmp_path):
+    data = saved(tmp_path / "d.csv", sorted(clicks(6000), key=lambda row: row["y"]))
+    tested = report("tune", data, "--label", "y", "--grid", "bits=16")["test"]
+    assert tested["log_loss"] < 0.85 * tested["baseline"]["log_loss"]
