@@ -21,10 +21,10 @@ kernels: install
 unit: kernels
 	$(BIN)/pytest --numprocesses auto tests/unit
 
-# Tests on Kafka keep time, so they have the machine to themselves.
+# Tests on Kafka mostly wait, so two run at a time. More would upset those that keep time.
 test: kernels
 	$(BIN)/pytest --numprocesses auto tests/unit tests/simulation
-	$(BIN)/pytest --ignore tests/unit --ignore tests/simulation
+	$(BIN)/pytest --numprocesses 2 --dist worksteal --ignore tests/unit --ignore tests/simulation
 
 lint: install
 	$(BIN)/ruff check .

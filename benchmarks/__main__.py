@@ -18,6 +18,8 @@ SELF_CONTAINED = [
     "join",
     "metrics",
     "shift",
+    "fraud",
+    "computing",
 ]
 ON_PUBLIC_DATA = [
     "learning {}/streams",
@@ -33,6 +35,7 @@ ON_PUBLIC_DATA = [
 ]
 FAULTS = ["endurance kills", "endurance resume", "endurance soak", "fault_seeds"]
 FAULTS += ["endurance kills --family network", "fault_seeds --family network --seeds 1000"]
+FAULTS += ["endurance kills --windows --kills 20", "fault_seeds --family windows --seeds 2000"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -21,6 +21,7 @@ from streamgrad.kafka.broker import LocalBroker
 from streamgrad.kafka.writer import Writer
 from streamgrad.learners.families import FAMILIES
 from testbed.counted_pipeline import CountedPipeline, Feed, feeding, kill_at_random, payloads
+from testbed.counted_windows import CountedWindows
 from testbed.pipeline import wait_for
 
 PARTITIONS = 8
@@ -35,7 +36,7 @@ PROMPT_DELETION = {
 
 def kills(broker, options):
     events = options.events or 5_000_000
-    with CountedPipeline(
+    with (CountedWindows if options.windows else CountedPipeline)(
         "kills", broker.address, broker.folder, bits=22, sync="", family=options.family
     ) as pipeline:
         pipeline.add_events(1000, PARTITIONS)
@@ -158,6 +159,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--family", choices=FAMILIES, default="linear", help="for the kills")
+    parser.add_argument("--windows", action="store_true", help="for the kills: count in those too")
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as folder,

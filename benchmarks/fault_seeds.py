@@ -14,7 +14,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10_000)
     parser.add_argument("--first", type=int, default=0, help="replay one with --seeds 1")
-    parser.add_argument("--family", choices=FAMILIES, default="linear")
+    parser.add_argument("--family", choices=[*FAMILIES, "windows"], default="linear")
     options = parser.parse_args()
     happened: Counter[str] = Counter()
     failed, began_s = [], time.process_time()

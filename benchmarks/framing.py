@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from benchmarks.harness import print_header, print_row
 from benchmarks.shapes import CLICKS
-from streamgrad.codecs.avro.framing import FramedDecoder
+from streamgrad.codecs.avro.decoder import FramedAvro
 from streamgrad.codecs.avro.schemas import fingerprint_frame
+from streamgrad.codecs.schema_finder import SchemaFinder
 from streamgrad.codecs.wire import ID_HEADER, id_frame
 from streamgrad.config import parse_config
 from streamgrad.events.paths import FieldTree
@@ -31,7 +32,9 @@ def contenders(rows):
     nested, text = config_of(replace(CLICKS, is_nested=True)), config_of(as_json)
 
     def framed(*frames):
-        decoder = FramedDecoder(FieldTree(Spec.of(flat).fields), dict.fromkeys(frames, schema).get)
+        decoder = SchemaFinder(
+            FramedAvro(FieldTree(Spec.of(flat).fields)), dict.fromkeys(frames, schema).get
+        )
         return flat, decoder, [frames[n % len(frames)] + body for n, body in enumerate(bare)], None
 
     yield "bare", (flat, source_decoder(flat), bare, None)

@@ -1,7 +1,10 @@
 """Seeded events of many shapes, each as a config, Kafka payloads, and Vowpal Wabbit text."""
 
+import atexit
 import functools
 import json
+import shutil
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -13,6 +16,7 @@ from benchmarks import clicks
 from streamgrad.config import parse_config
 from streamgrad.files.batches import FileBatch
 from streamgrad.producers.encoding import EventEncoder
+from testbed.random_protobuf import descriptor_set
 
 _CELLS_A_BATCH = 2_000_000
 _AVRO_TYPES = {pa.int64(): "long", pa.float64(): "double", pa.string(): "string"}
@@ -29,12 +33,21 @@ class Shape:
     bits: int = 22
     family: str = "linear"
     is_nested: bool = False
+    more_config: str = ""
     own_columns: bool = False  # whether its CSV differs from that of the clicks
 
     def schema(self):
         columns = next(self.batches(1)).schema
         fields = [{"name": c.name, "type": ["null", _AVRO_TYPES[c.type]]} for c in columns]
         return {"type": "record", "name": "Event", "fields": fields}
+
+    def proto(self):
+        kinds = {"long": "int64"}
+        fields = [
+            (f["name"], kinds.get(f["type"][1], f["type"][1])) for f in self.schema()["fields"]
+        ]
+        members = (f"optional {kind} {name} = {n};" for n, (name, kind) in enumerate(fields, 1))
+        return f'syntax = "proto3"; message Event {{ {" ".join(members)} }}'
 
     def config(self, name, topic, broker):
         schema, features = self.schema(), self.features
@@ -58,6 +71,10 @@ class Shape:
                 f'name = "{name}"\nkafka."bootstrap.servers" = "{broker}"',
                 f'source.topic = "{topic}"\nsource.format = "{self.format}"',
                 f"source.schema = '{json.dumps(schema)}'" if self.format == "avro" else "",
+                f'source.schema = "{_descriptor_set(self.proto())}"'
+                if self.format == "protobuf"
+                else "",
+                self.more_config,
                 f'label.field = "y"\nmodel.bits = {self.bits}',
                 f'model.family = "{self.family}"' if self.family != "linear" else "",
                 *(f"features.{kind} = {json.dumps(names)}" for kind, names in features.items()),
@@ -95,6 +112,12 @@ class Shape:
     def _crossed(self):
         names = dict.fromkeys(name for cross in self.features.get("crosses", ()) for name in cross)
         return dict(zip(names, "ABCDEFGHIJKLMNOPQRSTUVWXYZ", strict=False))
+
+
+@functools.cache
+def _descriptor_set(text):
+    atexit.register(shutil.rmtree, folder := tempfile.mkdtemp())
+    return descriptor_set(folder, events=text)
 
 
 def _synthetic(name, numbers=0, categories=0, words=0, **options):

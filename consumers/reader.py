@@ -50,7 +50,7 @@ class PipelineReader:
         return served.state
 
     def lags(self, model: ModelState | None) -> dict[Partition, int]:
-        topics = self.config.require_source().topics
+        topics = self.config.learned_topics
         partitions = self.cluster.partitions(topics)
         firsts, ends = self.cluster.first_offsets(partitions), self.cluster.end_offsets(partitions)
         # The frontier says nothing of a topic that was made anew.

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from confluent_kafka import Message
 
-from streamgrad.codecs.avro.codec import open_registry
-from streamgrad.codecs.formats import codec_of
+from streamgrad.codecs.formats import codec_of, open_registry
 from streamgrad.codecs.wire import (
     ID_FRAME_BYTES,
     UnusableSchema,
@@ -50,7 +49,7 @@ def record(
             raise DataError(f"{', '.join(source.topics)} has no events in that range")
         writer.finish()
     if schemas.unknown:
-        log.warning("The registry has no Avro schema for %d id(s) in the events", schemas.unknown)
+        log.warning("The registry has no usable schema for %d id(s) in the events", schemas.unknown)
     return recorded
 
 
@@ -65,7 +64,7 @@ class _NewSchemas:
     def named_by(self, values: list[Any], headers: list[Any]) -> dict[bytes, Any]:
         if self._registry is None:
             return {}
-        frames = set(map(header_frame, headers)) if any(headers) else set()
+        frames = {frame_of(header_frame(listed)) for listed in headers} if any(headers) else set()
         if frames:
             values = [v for v, h in zip(values, headers, strict=True) if not header_frame(h)]
         starts = {value[:ID_FRAME_BYTES] for value in values if value}

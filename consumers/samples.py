@@ -4,24 +4,26 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from streamgrad.codecs.formats import topic_decoder
 from streamgrad.config import Config, Source
 from streamgrad.config.names import KafkaNames
 from streamgrad.config.section import expand_variables
 from streamgrad.events.cells import Cells
-from streamgrad.features.spec import Spec
+from streamgrad.features.stages import Stages
 from streamgrad.kafka.cluster import Cluster
-from streamgrad.kafka.topics import headers_of, latest_messages
+from streamgrad.kafka.decoding import MessageDecoder
+from streamgrad.kafka.topics import latest_messages
+from streamgrad.model.state import ModelState
 
 _SAMPLED_EVENTS = 10_000
 
 
-def latest_events(config: Config, cluster: Cluster, spec: Spec, count: int) -> Cells:
-    group, topics = config.names.readers_group, config.require_source().topics
-    messages = latest_messages(cluster, group, topics, count)
-    payloads = [message.value() for message in messages]
-    decoder = topic_decoder(config.require_source(), replace(spec.request(), optional=spec.fields))
-    return decoder.decode(payloads, headers_of(messages))
+def latest_events(config: Config, cluster: Cluster, model: ModelState, count: int) -> Cells:
+    """As the model would score them."""
+    group, source, spec = config.names.readers_group, config.require_source(), model.spec
+    messages = latest_messages(cluster, group, source.topics, count)
+    decoder = MessageDecoder(source, replace(spec.request(), optional=spec.fields))
+    cells = decoder.decode([message.value() for message in messages], messages)
+    return Stages(spec, False, windows=model.windows).apply(cells)
 
 
 def sample_topics(
@@ -30,7 +32,7 @@ def sample_topics(
     """For `init`: the [source] table that reads the latest events, those events, and its schema."""
     from streamgrad.autoconfig.topic_sample import read_sample
 
-    schema = given.avro_schema() if given.schema else None
+    schema = given.avro_schema() if given.schema and given.format == "avro" else None
     cluster = Cluster({key: expand_variables(text, f"-X {key}") for key, text in kafka.items()})
     messages = latest_messages(
         cluster, KafkaNames.of(name).readers_group, given.topics, _SAMPLED_EVENTS

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from streamgrad.codecs.formats import topic_decoder
 from streamgrad.config import Config
 from streamgrad.consumers.reducer import open_reducer, reducer_step
 from streamgrad.consumers.runtime.children import Children
 from streamgrad.consumers.runtime.service import patiently, step_until
 from streamgrad.features.spec import Spec
 from streamgrad.kafka.cluster import Cluster
+from streamgrad.kafka.decoding import MessageDecoder
 from streamgrad.model.records import Partition
 from streamgrad.model.state import ModelState
 from streamgrad.reports.status import lags
@@ -23,7 +23,7 @@ class Backlog:
     """What the source topics hold now."""
 
     def __init__(self, config: Config, cluster: Cluster) -> None:
-        patiently(lambda: self._measure(config.require_source().topics, cluster))
+        patiently(lambda: self._measure(config.learned_topics, cluster))
 
     def is_known_to(self, model: ModelState) -> bool:
         return self._topic_ids.items() <= model.head.topic_ids.items()
@@ -70,7 +70,7 @@ def supervise(
     metrics: tuple[str, int] | None,
 ) -> ModelState | None:
     """Run until `should_stop`, which sees the model many times a second; give the last one."""
-    patiently(lambda: topic_decoder(config.require_source(), Spec.of(config).request()))
+    patiently(lambda: MessageDecoder(config.require_source(), Spec.of(config).request()))
     with open_reducer(config, cluster, metrics) as loop:
         patiently(loop.follower.catch_up)
         children.release()

@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 from functools import reduce
+from itertools import filterfalse
 from typing import Any
 
 from streamgrad.codecs.wire import Encoded
 from streamgrad.config import Config
+from streamgrad.config.source import is_message_field
 from streamgrad.errors import DataError
 from streamgrad.events.read_ahead import read_ahead
 from streamgrad.features.spec import Spec
@@ -25,11 +27,11 @@ def publish_files(
     spec, encoder = Spec.of(config), EventEncoder(config)
     columns = encoder.columns and list(dict.fromkeys([*encoder.columns, *([key] if key else [])]))
     # A column that the model reads must be there, under its own name or as the top of a path.
-    fields = set(spec.fields) - spec.optional_fields()
+    fields = set(filterfalse(is_message_field, spec.decoded_fields)) - spec.optional_fields()
     needed = {*fields, *(field.split(".")[0] for field in fields), key}
     optional = set(columns or ()) - needed
     request = replace(spec.request(), fields=columns, optional=optional, row_path=None)
-    request = across_files(request, spec.features.fields, data.paths, data.options)
+    request = across_files(request, spec.inputs, data.paths, data.options)
     batches = read_files(data.paths, data.options, request)
     cluster, publisher = Cluster(config.kafka_properties()), None
     try:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamgrad.codecs.avro.codec import open_registry
+from streamgrad.codecs.formats import open_registry
 from streamgrad.codecs.wire import (
     ID_HEADER,
     UnusableSchema,
@@ -100,7 +100,7 @@ class _Target:
     def _reframe(self, values: list[bytes | None], headers: list[list[tuple[str, bytes]]]) -> None:
         for at, (value, listed) in enumerate(zip(values, headers, strict=True)):
             if old := header_frame(listed):
-                new = self._new_frames.get(old, old)
+                new = self._new_frames.get(frame := frame_of(old), frame) + old[len(frame) :]
                 headers[at] = [(name, new if name == ID_HEADER else text) for name, text in listed]
             elif value and (old := frame_of(value)) in self._new_frames:
                 values[at] = self._new_frames[old] + value[len(old) :]

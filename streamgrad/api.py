@@ -92,7 +92,7 @@ class Model:
     @property
     def fields(self) -> tuple[str, ...]:
         """The fields that the model reads. An event may lack some, and have others."""
-        return self.state.spec.features.fields
+        return self.state.spec.inputs
 
     def predict(self, events: Events) -> npt.NDArray[np.float64]:
         """A prediction for each event, or a row with a probability for each of `classes`.
@@ -158,7 +158,7 @@ class Model:
     def _rows(self, state: ModelState, stream: EventStream) -> Iterator[tuple[EventSlice, Rows]]:
         """Hold the lock."""
         featurizer = self._answerer.featurizer
-        for events in staged(stream, state.spec, False, featurizer.request):
+        for events in staged(stream, state.spec, False, featurizer.request, state.windows):
             for part, rows in featurizer.parts(events, state.scaling, labelled=False):
                 for row in np.flatnonzero(rows.status)[:1].tolist():
                     raise DataError(

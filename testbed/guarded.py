@@ -22,7 +22,7 @@ class Guarded:
     def __init__(self, config, events_a_commit=500):
         rows, self._topic_ids = Partition("rows", 0), {"rows": ""}
         self.model = ModelState.founded_by(first_commit(Spec.of(config), b"", self._topic_ids, {}))
-        self._worker, self._reducer = Worker(config, self.model), Reducer(config.model)
+        self._worker, self._reducer = Worker(config, self.model), Reducer(config)
         self._worker.start({rows: 0}, 1)
         self._size, self._offset = events_a_commit, 0
         self._trusted = None  # the guard's version, once the model has left it

@@ -21,7 +21,7 @@ _MOST_EVENTS = 20_000  # a partial
 def learn_on_workers(config, cells, count):
     partitions = [Partition("rows", number) for number in range(count)]
     founding = first_commit(Spec.of(config), bytes(16), _TOPIC_IDS, dict.fromkeys(partitions, 0))
-    model, reducer = ModelState.founded_by(founding), Reducer(config.model)
+    model, reducer = ModelState.founded_by(founding), Reducer(config)
     workers, done = [Worker(config, model) for _ in partitions], 0
     for worker, partition in zip(workers, partitions, strict=True):
         worker.start({partition: 0}, count)

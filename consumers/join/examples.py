@@ -41,8 +41,10 @@ def require_join(config: Config) -> Join:
         raise ConfigError("join.decisions, join.outcomes and source.topic must all differ")
     if join.negatives_kept < 1 and not config.label.weight:
         raise ConfigError('join.negatives_kept needs a field for weights: label.weight = "weight"')
-    if config.label.positive_if:
-        raise ConfigError("the join writes labels of its own; drop label.positive_if")
+    if config.label.positive_if or config.label.field in config.derived:
+        raise ConfigError(
+            "the join writes labels of its own; drop label.positive_if, or the derived label"
+        )
     named = config.label.positive
     category = partial(category_of, usual_readings(1), 0)
     positives = map(category, named if isinstance(named, tuple) else [named])
@@ -60,7 +62,7 @@ class Labeller:
         self._kept_below = join.negatives_kept * 2**64 if join.negatives_kept < 1 else None
         self._counts = counts
         # Each result of a page is scored as if it came first, which only the first did.
-        self._most_logged = 1 if POSITION_FIELD in config.features.fields else None
+        self._most_logged = 1 if POSITION_FIELD in config.used else None
 
         def ending(named: LabelValue | tuple[LabelValue, ...], usual: int, weight: float) -> bytes:
             value = (named or (usual,))[0] if isinstance(named, tuple) else named

@@ -3,12 +3,14 @@
 import json
 import textwrap
 from collections.abc import Iterable, Mapping
+from itertools import starmap
 from typing import Any
 
+import msgspec
 import tomli_w
 
 from streamgrad.autoconfig.infer import Inferred
-from streamgrad.config import Files, Source, parse_config
+from streamgrad.config import Files, Source, Window, parse_config
 from streamgrad.learners.losses import LOSSES
 
 LINE_WIDTH = 100
@@ -54,6 +56,8 @@ def config_text(
             *_comments(inferred.label_notes),
             *_settings(**{key: getattr(label, key) for key in _LABEL_KEYS}),
         ],
+        ["[derived]", *_properties(inferred.derived)] if inferred.derived else [],
+        ["[windows]", *starmap(_window, inferred.windows.items())] if inferred.windows else [],
         features,
         [
             "[model]",
@@ -69,6 +73,8 @@ def config_text(
     ]
     if schema is not None:
         tables[-1].append(f"schema = '''{_schema_text(schema)}'''")
+    elif source.format == "protobuf":
+        tables[-1] += _settings(schema=source.schema, message=source.message)
     if isinstance(source.registry, dict):
         tables.append(["[source.registry]", *_properties(source.registry)])
     else:
@@ -76,6 +82,11 @@ def config_text(
     text = "\n\n".join("\n".join(lines) for lines in tables if lines) + "\n"
     parse_config(text, place="the new config")
     return text
+
+
+def _window(name: str, window: Window) -> str:
+    settings = ", ".join(_properties(msgspec.to_builtins(window)))
+    return f"{_properties({name: 0})[0].removesuffix('0')}{{ {settings} }}"
 
 
 def _settings(**values: Any) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
@@ -16,9 +16,9 @@ from streamgrad.autoconfig.leaks import LeakCheck
 from streamgrad.autoconfig.selecting import Selector, fields_with_codes
 from streamgrad.autoconfig.survey import Leaf, leaves, survey
 from streamgrad.autoconfig.whole_labels import refined
-from streamgrad.config import MAX_FIELDS, Features, Label, Learning
+from streamgrad.config import MAX_FIELDS, Features, Label, Learning, Window
 from streamgrad.config.conditions import parse_filter, split_comparison
-from streamgrad.config.join import LOGGED_FIELD
+from streamgrad.config.join import LOGGED_FIELD, WINDOWS_FIELD
 from streamgrad.config.model import usual_loss
 from streamgrad.errors import ConfigError, DataError, listed, near_match
 from streamgrad.events.cells import Cells, text_cells
@@ -37,6 +37,8 @@ class Inferred:
     label: Label
     features: Features
     model: Learning
+    derived: dict[str, str] = field(default_factory=dict)
+    windows: dict[str, Window] = field(default_factory=dict)
     label_notes: tuple[str, ...] = ()
     feature_notes: tuple[str, ...] = ()
 
@@ -70,9 +72,11 @@ def infer_config(
     prefix = "after." if named.change_field in fields else ""
     unused = {named.id, _DELETED, LOGGED_FIELD}
     guesses = {
-        path: judge(leaf)
+        path: judge(leaf, target.labels)
         for path, leaf in fields.items()
-        if path.startswith(prefix) and path not in unused
+        if path.startswith(prefix)
+        and path not in unused
+        and path.partition(".")[0] != WINDOWS_FIELD
     }
     if not guesses:
         raise DataError(f'the events have no field but the label "{label_leaf.path}"')
@@ -127,7 +131,7 @@ def _name_examples(paths: list[str], label: str, filter: str | None, id: str | N
     if not any(path.startswith("payload.") for path in paths):  # Connect's envelope is off by now
         label = label.removeprefix("payload.")
     is_field = fold(label) in map(fold, paths)
-    field, comparison = (label, None) if is_field else split_comparison(label)
+    name, comparison = (label, None) if is_field else split_comparison(label)
     if _DELETED in paths:
         filter = " and ".join([f"{_DELETED} != true", *([filter] if filter else [])])
     try:
@@ -135,7 +139,7 @@ def _name_examples(paths: list[str], label: str, filter: str | None, id: str | N
             if condition.field not in paths:
                 raise _no_field(condition.field, paths, "a filter")
         return Label(
-            field=_find_field(field, paths, "the label"),
+            field=_find_field(name, paths, "the label"),
             positive_if=comparison,
             filter=filter,
             id=id and _find_field(id, paths, "the id"),

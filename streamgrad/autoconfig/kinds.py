@@ -3,11 +3,12 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date, time
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
+from streamgrad.autoconfig.codes import WholeNumbers
 from streamgrad.autoconfig.survey import Leaf, Node, as_number
 from streamgrad.events.values.times import MICROS_A_DAY, NO_TIME
 from streamgrad.events.values.vocabulary import NO_NUMBER_WORDS
@@ -29,8 +30,8 @@ def _words(text: str) -> frozenset[str]:
 
 _IDS = _words("id ids uid uuid guid key pk")
 _CODES = _IDS | _words(
-    "code cd zip zipcode postcode postal sku ean upc isbn phone port hash no nbr number type kind "
-    "category class status version group segment cluster variant partition"
+    "code cd zip zipcode postcode postal sku ean upc isbn phone ip port hash no nbr number type "
+    "kind category class status version group segment cluster variant partition"
 )
 # A whole number in a column named for one thing says which thing it is.
 _THINGS = _words(
@@ -66,7 +67,8 @@ def name_words(path: str) -> list[str]:
     return [word.lower() for word in words] or [""]
 
 
-def judge(leaf: Leaf) -> FieldGuess:
+def judge(leaf: Leaf, labels: Mapping[int, float] | None = None) -> FieldGuess:
+    """`labels` are by row."""
     node, words = leaf.node, name_words(leaf.path)
     examples = [value for value in node.examples if not _is_no_number_word(value)]
     numbers = [number for number in map(as_number, examples) if number is not None]
@@ -78,7 +80,7 @@ def judge(leaf: Leaf) -> FieldGuess:
         return FieldGuess("numeric" if numeric else "categorical")
 
     odd = [] if len(numbers) == len(examples) else [v for v in examples if as_number(v) is None]
-    if numbers and (guess := _judge_numbers_among(node, words, numbers, odd)):
+    if numbers and (guess := _judge_numbers_among(node, words, numbers, odd, labels or {})):
         return guess
     if _are_times(node, examples):
         return FieldGuess("time")
@@ -116,7 +118,11 @@ def _judge_collection(leaf: Leaf, examples: Sequence[Any], numbers: Sequence[flo
 
 
 def _judge_numbers_among(
-    node: Node, words: Sequence[str], numbers: Sequence[float], odd: Sequence[Any]
+    node: Node,
+    words: Sequence[str],
+    numbers: Sequence[float],
+    odd: Sequence[Any],
+    labels: Mapping[int, float],
 ) -> FieldGuess | None:
     """None if the values that are not numbers make it something else."""
     if odd and len(set(numbers)) <= 10:
@@ -132,7 +138,7 @@ def _judge_numbers_among(
     if ordinary and min(ordinary) > _SENTINELS[0] / 5:
         markers += sorted({int(number) for number in numbers if number in _SENTINELS})
         numbers = ordinary
-    guess = _judge_numbers(node, words, numbers)
+    guess = _judge_numbers(node, words, numbers, labels)
     if guess.kind == "categorical":
         return guess
     remark = f'holds "{str(odd[0])[:20]}", which is not a number' if odd else ""
@@ -163,11 +169,11 @@ def _category(node: Node, words: Sequence[str]) -> FieldGuess:
     return FieldGuess("categorical", "a different value in every row" if unique else "")
 
 
-def _judge_numbers(node: Node, words: Sequence[str], numbers: Sequence[float]) -> FieldGuess:
+def _judge_numbers(
+    node: Node, words: Sequence[str], numbers: Sequence[float], labels: Mapping[int, float]
+) -> FieldGuess:
     low, high = min(numbers), max(numbers)
-    if _TIMES.intersection(words) and any(
-        6e8 < low / 1000**k <= high / 1000**k < 4e9 for k in range(4)
-    ):
+    if _are_epoch_times(words, low, high, len(node.counts)):
         return FieldGuess("time")
     for unit, (least, most) in _DAY_COUNTS.items():
         if words[-1] in ("date", "datetime") and least <= low <= high <= most:
@@ -178,8 +184,14 @@ def _judge_numbers(node: Node, words: Sequence[str], numbers: Sequence[float]) -
     if low > 1e7 and (is_named_as_day or high - low > 100) and _are_compact_dates(numbers):
         return FieldGuess("time")
     padded = any(isinstance(v, str) and re.match(r"\s*0\d", v) for v in node.examples)
-    if padded or high >= 2**53 or _named_as_code(words, high):
+    if padded or high >= 2**53:
         return _category(node, words)
+    if _named_as_code(words, high):
+        is_sure = words[-1].endswith("id") or bool(_CALENDAR.intersection(words))
+        column = None if is_sure else WholeNumbers(node, labels)
+        # Whatever its name, what varies smoothly and moves the label with it is a quantity.
+        is_quantity = column and column.is_smooth and column.move_the_label
+        return FieldGuess("numeric") if is_quantity else _category(node, words)
     if _QUANTITIES.intersection(words):
         return FieldGuess("numeric")
 
@@ -188,7 +200,8 @@ def _judge_numbers(node: Node, words: Sequence[str], numbers: Sequence[float]) -
         steps = [after - before for before, after in pairwise(numbers)]
         if min(steps, default=0) > 0 and high - low < 1.5 * total:
             return FieldGuess("numeric", "a row counter")
-    if low >= 0 and _spread_like_codes(node, numbers):
+    is_long = low >= 1e9 and len(f"{low:.0f}") == len(f"{high:.0f}") and low < high
+    if (is_long and any(n % 5 for n in numbers)) or WholeNumbers(node, labels).look_like_codes:
         return _category(node, words)
     return FieldGuess("numeric")
 
@@ -206,15 +219,11 @@ def _named_as_code(words: Sequence[str], high: float) -> bool:
     return last in _CODES or first == "id" or (last in _THINGS and "of" not in words)
 
 
-def _spread_like_codes(node: Node, numbers: Sequence[float]) -> bool:
-    """A quantity is about as common as the next whole number, or is round; a code is neither."""
-    total, distinct = node.counts.total(), len(node.counts)
-    if sum(number % 5 == 0 or number % 100 == 99 for number in numbers) > len(numbers) / 2:
+def _are_epoch_times(words: Sequence[str], low: float, high: float, distinct: int) -> bool:
+    """From 1989 to 2096 if so named; or from 2000 to 2039, unless named as something else."""
+    units = [1000**power for power in range(4)]
+    if _TIMES.intersection(words):
+        return any(6e8 < low / unit <= high / unit < 4e9 for unit in units)
+    if _named_as_code(words, high) or _QUANTITIES.intersection(words) or distinct < 10:
         return False
-    if min(numbers) >= 1e9 and len({len(f"{number:.0f}") for number in numbers}) == 1:
-        return distinct > 1
-    if distinct < 30 or total < 4 * distinct or max(node.counts.values()) > total / 4:
-        return False
-    counts = {as_number(value) or 0: count for value, count in node.counts.items()}
-    unmatched = sum(max(0, count - counts.get(number + 1, 0)) for number, count in counts.items())
-    return unmatched > 0.6 * total
+    return any(low / unit > 9.4e8 and 1.3e9 < high / unit < 2.2e9 for unit in units)

@@ -38,11 +38,11 @@ def read_sample(
     if framing == "confluent" and given.registry is None:
         cause = "look framed for a schema registry; add --registry URL"
     elif framing == "confluent" and given.schema is None:
-        cause = "name schemas that this registry does not hold as Avro (Protobuf is not read)"
+        cause = "name schemas that this registry does not hold as Avro or Protobuf"
     elif given.schema is not None:
         cause = "are not JSON, and were not written with that --schema"
     elif framing == "single-object":
         cause = "are single-object Avro; add --schema FILE.avsc"
     else:
-        cause = "are neither JSON objects nor framed Avro; for bare Avro, add --schema FILE.avsc"
+        cause = "are neither JSON objects nor framed; for bare Avro or Protobuf, add --schema FILE"
     raise DataError(f"the events in {name} {cause}\nThe first is: {preview(first)}")

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from streamgrad.codecs.payloads import Decoder
 from streamgrad.codecs.wire import BARE, Encoded, Wire
@@ -10,6 +10,9 @@ from streamgrad.config import Source
 from streamgrad.events.cells import Cells, Payloads
 from streamgrad.events.paths import FieldTree
 from streamgrad.events.request import FieldRequest
+
+if TYPE_CHECKING:
+    from streamgrad.codecs.registry import Registry
 
 Sample = Sequence[tuple[bytes, Any]]  # the values of some messages, each with its headers
 
@@ -45,6 +48,10 @@ class Codec(ABC):
 
     def topic_decoder(self, source: Source, request: FieldRequest) -> Decoder:
         return self.decoder(self.wire(source), request, "source.schema")
+
+    def registry(self, source: Source) -> "Registry | None":
+        """The source's, if its events' schemas are there."""
+        return None
 
     @abstractmethod
     def values(self, payloads: Payloads, wire: Wire, as_decoded: bool) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import importlib
 from functools import cache
+from typing import TYPE_CHECKING
 
 from streamgrad.codecs.codec import Codec
 from streamgrad.codecs.payloads import Decoder
@@ -9,7 +10,14 @@ from streamgrad.config import Source
 from streamgrad.config.source import Format
 from streamgrad.events.request import FieldRequest
 
-FORMATS: tuple[Format, ...] = ("json", "avro")  # in the order in which a sample is tried
+if TYPE_CHECKING:
+    from streamgrad.codecs.registry import Registry
+
+FORMATS: tuple[Format, ...] = (
+    "json",
+    "avro",
+    "protobuf",
+)  # in the order in which a sample is tried
 
 
 @cache
@@ -21,3 +29,7 @@ def codec_of(name: Format) -> Codec:
 
 def topic_decoder(source: Source, request: FieldRequest) -> Decoder:
     return codec_of(source.format).topic_decoder(source, request)
+
+
+def open_registry(source: Source) -> "Registry | None":
+    return codec_of(source.format).registry(source)

@@ -1,14 +1,14 @@
 """A Confluent-style schema registry, through confluent-kafka's client."""
 
-import json
 import re
 import time
 import uuid
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from cachetools import TTLCache
-from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
+from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from streamgrad.codecs.wire import ID_FRAME_BYTES, UnusableSchema, id_frame, is_registry_frame
@@ -25,11 +25,13 @@ _NOT_FOUND_CODES = range(40400, 40500)
 _CREDENTIALS = re.compile(r"(?<=//)[^/]*@")
 # A URL's host ends at the first of these marks, so errors would quote the password as a port.
 _MISREAD_CREDENTIALS = re.compile(r"//[^,]*[/?#][^,]*@")
-_INNER_TYPES = ("type", "items", "values", "fields")
 
 
-class Registry:
+class Registry(ABC):
     """Raises Unavailable while the registry is down, and ConfigError if it refuses us."""
+
+    schema_type: str
+    schema_form: str | None = None  # in which it is to give schemas
 
     def __init__(self, setting: str | Mapping[str, Any]) -> None:
         given = {"url": setting} if isinstance(setting, str) else setting
@@ -51,6 +53,14 @@ class Registry:
             raise ConfigError(f"source.registry: {_CREDENTIALS.sub('', str(error))}") from None
         self._unknown: TTLCache[bytes, bool] = TTLCache(10_000, _UNKNOWN_FOR_S, time.monotonic)
 
+    @abstractmethod
+    def assembled(self, text: str, referenced: dict[str, str]) -> Any:
+        """A schema as JSON values, whole with those that it refers to by these names."""
+
+    @abstractmethod
+    def to_register(self, schema: Any) -> Schema:
+        """It may first register those that it refers to."""
+
     def schema_of(self, frame: bytes) -> Any:
         """The schema that a frame names, with its references written out; None if there is none."""
         if not is_registry_frame(frame) or frame in self._unknown:
@@ -58,9 +68,11 @@ class Registry:
         if len(frame) != ID_FRAME_BYTES:
             guid = str(uuid.UUID(bytes=frame[1:]))
             # An older registry has no such path at all.
-            found = self._ask(lambda: self._client.get_schema_by_guid(guid), may_lack_path=True)
+            found = self._ask(
+                lambda: self._client.get_schema_by_guid(guid, self.schema_form), may_lack_path=True
+            )
         elif (number := int.from_bytes(frame[1:], signed=True)) > 0:
-            found = self._ask(lambda: self._client.get_schema(number))
+            found = self._ask(lambda: self._client.get_schema(number, fmt=self.schema_form))
         else:
             return None
         if found is None:
@@ -68,7 +80,7 @@ class Registry:
         return found and self._written_out(found)
 
     def versions(self, topic: str) -> Iterator[tuple[bytes, Any]]:
-        """The frames and Avro schemas of a topic's subject, newest first."""
+        """The frames and usable schemas of a topic's subject, newest first."""
         subject = f"{topic}-value"
         for number in sorted(self._ask(lambda: self._client.get_versions(subject)) or ())[::-1]:
             found = self._version(subject, number)
@@ -80,7 +92,15 @@ class Registry:
 
     def register(self, topic: str, schema: Any) -> bytes:
         """Give the schema's frame. One that is there already needs no right to write."""
-        subject, new = f"{topic}-value", Schema(json.dumps(schema), "AVRO")
+        return id_frame(self._register(f"{topic}-value", self.to_register(schema)))
+
+    def reference(self, name: str, schema: Schema) -> SchemaReference:
+        """Register a schema that others refer to, under its name."""
+        self._register(name, schema)
+        found: Any = self._ask(lambda: self._client.lookup_schema(name, schema))
+        return SchemaReference(name, name, found.version)
+
+    def _register(self, subject: str, new: Schema) -> int:
         found = self._ask(lambda: self._client.lookup_schema(subject, new))
         number = (
             found.schema_id
@@ -89,14 +109,13 @@ class Registry:
         )
         if number is None:
             raise ConfigError(f"{self._name} gave no id for the schema of {subject}")
-        return id_frame(number)
+        return number
 
     def _version(self, subject: str, number: int) -> Any:
-        return self._ask(lambda: self._client.get_version(subject, number, deleted=True))
+        return self._ask(lambda: self._client.get_version(subject, number, True, self.schema_form))
 
     def _written_out(self, schema: Any) -> Any:
-        """Define each referenced type where it is first used, and so only once in a diamond."""
-        definitions: dict[str, Any] = {}
+        referenced: dict[str, str] = {}
         seen, pending = set(), list(schema.references or ())
         try:
             while pending:
@@ -106,12 +125,16 @@ class Registry:
                 seen.add(key)
                 if len(seen) > MAX_REFERENCES or not (found := self._version(*key)):
                     raise UnusableSchema
-                definition = _avro_of(found.schema)
-                definitions.setdefault(_full_name(definition, ""), definition)
+                referenced.setdefault(reference.name, self._text_of(found.schema))
                 pending += found.schema.references or ()
-            return _define(_avro_of(schema), "", definitions)
+            return self.assembled(self._text_of(schema), referenced)
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
             raise UnusableSchema from None
+
+    def _text_of(self, schema: Any) -> str:
+        if (schema.schema_type or "AVRO") != self.schema_type:
+            raise UnusableSchema
+        return str(schema.schema_str)
 
     def _ask(self, request: Callable[[], Answer], may_lack_path: bool = False) -> Answer | None:
         """None only if the registry itself says that it has no such thing; a proxy's 404 is not."""
@@ -133,32 +156,3 @@ class Registry:
         except Exception as error:  # of the network, of TLS, of OAuth, or an answer that is no JSON
             cause = f"{type(error).__name__}: {_CREDENTIALS.sub('', str(error))[:200]}"
         raise Unavailable(f"{self._name} is not answering ({cause})")
-
-
-def _avro_of(schema: Any) -> Any:
-    if schema.schema_type not in (None, "AVRO"):
-        raise UnusableSchema
-    return json.loads(schema.schema_str)
-
-
-def _full_name(named: dict[str, Any], namespace: str) -> str:
-    name, namespace = named["name"], named.get("namespace", namespace)
-    return f"{namespace}.{name}" if namespace and "." not in name else str(name)
-
-
-def _define(schema: Any, namespace: str, definitions: dict[str, Any]) -> Any:
-    """The schema with the first mention of each of `definitions` replaced by it."""
-    if isinstance(schema, list):
-        return [_define(part, namespace, definitions) for part in schema]
-    if isinstance(schema, str):
-        for name in (_full_name({"name": schema}, namespace), schema):
-            if name in definitions:
-                return _define({"namespace": ""} | definitions.pop(name), "", definitions)
-        return schema
-    if schema["type"] in ("record", "error", "enum", "fixed"):
-        definitions.pop(name := _full_name(schema, namespace), None)
-        namespace = name.rpartition(".")[0]
-    return {
-        key: _define(value, namespace, definitions) if key in _INNER_TYPES else value
-        for key, value in schema.items()
-    }

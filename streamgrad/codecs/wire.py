@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from streamgrad.config.source import Format, Framing
+from streamgrad.events.message_fields import MessageParts
 
 BARE = b""
 SINGLE_OBJECT = b"\xc3\x01"
@@ -47,9 +48,9 @@ def id_frame(schema_id: int) -> bytes:
 
 
 def header_frame(headers: Any) -> bytes:
-    """The frame that a message carries among its Kafka headers, or BARE."""
+    """The frame that a message carries among its Kafka headers, or BARE. Protobuf's is longer."""
     for name, value in headers or ():
-        if name == ID_HEADER and value and is_registry_frame(value) and frame_of(value) == value:
+        if name == ID_HEADER and value and is_registry_frame(frame_of(value)):
             return bytes(value)
     return BARE
 
@@ -74,6 +75,7 @@ class Encoded:
     format: Format
     framing: Framing | None = None
     schemas: Mapping[bytes, Any] = field(default_factory=dict)
+    messages: MessageParts | None = None  # where they came in Kafka's
 
     @property
     def wire(self) -> Wire:
@@ -93,4 +95,4 @@ def framing_of(sample: Sequence[tuple[bytes, Any]]) -> Framing | None:
 
 
 class UnusableSchema(Exception):
-    """A frame names a schema that is not Avro, or not whole."""
+    """A frame names a schema that is of another format, or not whole."""

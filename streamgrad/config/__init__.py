@@ -1,6 +1,7 @@
 """The TOML config: frozen, and checked at start-up."""
 
 import json
+import logging
 import re
 import tomllib
 from pathlib import Path
@@ -9,17 +10,19 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
+from streamgrad.config.computed import Computed
 from streamgrad.config.features import MAX_FIELDS, Features
 from streamgrad.config.files import Files
 from streamgrad.config.join import Join
 from streamgrad.config.label import Label, LabelValue
 from streamgrad.config.model import LABEL_KINDS, Learning, usual_loss
 from streamgrad.config.names import KafkaNames
-from streamgrad.config.section import Section, expand_variables
+from streamgrad.config.section import Names, Section, expand_variables
 from streamgrad.config.serve import Serve
 from streamgrad.config.source import Source, is_inline_schema
 from streamgrad.config.sync import Sync
-from streamgrad.errors import ConfigError, near_match
+from streamgrad.config.windows import Window
+from streamgrad.errors import ConfigError, listed, near_match
 
 __all__ = [
     "MAX_FIELDS",
@@ -33,9 +36,12 @@ __all__ = [
     "Serve",
     "Source",
     "Sync",
+    "Window",
     "load_config",
     "parse_config",
 ]
+
+log = logging.getLogger(__name__)
 
 
 class Config(Section, frozen=True, kw_only=True):
@@ -44,6 +50,8 @@ class Config(Section, frozen=True, kw_only=True):
     source: Source | None = None
     files: Files = Files()
     label: Label
+    derived: dict[str, str] = msgspec.field(default_factory=dict)
+    windows: dict[str, Window] = msgspec.field(default_factory=dict)
     features: Features
     model: Learning = Learning()
     sync: Sync = Sync()
@@ -53,10 +61,14 @@ class Config(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.label.field in self.features.fields:
             raise ValueError(f'the label "{self.label.field}" is also listed under [features]')
-        fields = (*self.features.fields, *self.label.fields)
-        for name in sorted(set(self.features.missing) - set(fields)):
-            hint = near_match(name, fields)
-            raise ValueError(f'features.missing names "{name}", which nothing reads{hint}')
+        computed, label = Computed(self.derived, self.windows), self.label
+        computed.check(label, self.features)
+        sources = computed.raw([*self.derived, *self.windows])
+        read = (*self.features.fields, *label.fields, *sources)
+        self.features.check_spellings(read, (*sources, *filter(None, [label.time])))
+        if LABEL_KINDS[self.model.loss] == "classes":
+            for name in (name for name, w in self.windows.items() if w.of == label.field):
+                raise ValueError(f"windows.{name} adds up the label, whose classes are no numbers")
         if LABEL_KINDS[self.model.loss] != "binary":
             for key in self.label.binary_keys:
                 raise ValueError(f'label.{key} needs model.loss = "{usual_loss("binary")}"')
@@ -66,6 +78,23 @@ class Config(Section, frozen=True, kw_only=True):
     @property
     def names(self) -> KafkaNames:
         return KafkaNames.of(self.name, self.join)
+
+    @property
+    def used(self) -> Names:
+        """Every field that the model needs, computed or not."""
+        return Computed(self.derived, self.windows).behind(
+            [*self.features.fields, *self.label.fields]
+        )
+
+    @property
+    def logs_sightings(self) -> bool:
+        """Whether events are counted in windows as they are scored, before they have labels."""
+        return self.join is not None and not self.windows.keys().isdisjoint(self.used)
+
+    @property
+    def learned_topics(self) -> Names:
+        """What workers read."""
+        return (*self.require_source().topics, *[self.names.seen_topic] * self.logs_sightings)
 
     def require_source(self) -> Source:
         if self.source is None:
@@ -95,7 +124,10 @@ def load_config(path: str | Path) -> Config:
         ) from None
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text; -c takes a TOML config") from None
-    return parse_config(text, place=str(path), folder=Path(path).parent)
+    config = parse_config(text, place=str(path), folder=Path(path).parent)
+    if unused := sorted({*config.derived, *config.windows} - set(config.used)):
+        log.warning("%s defines %s, which [features] does not list", path, listed(unused))
+    return config
 
 
 def parse_config(text: str, place: str = "config", folder: Path = Path()) -> Config:
@@ -115,6 +147,12 @@ def parse_config(text: str, place: str = "config", folder: Path = Path()) -> Con
     model = tables.get("model")
     if isinstance(model, dict) and isinstance(model.get("start_from"), str):
         model["start_from"] = str(folder / model["start_from"])
+    windows = tables.get("windows")
+    for name, window in windows.items() if isinstance(windows, dict) else ():
+        try:
+            msgspec.convert(window, Window)
+        except msgspec.ValidationError as error:
+            raise ConfigError(f"{place}: windows.{name}: {_explain(str(error), Window)}") from None
     try:
         return msgspec.convert(tables, Config)
     except msgspec.ValidationError as error:
@@ -129,11 +167,11 @@ def _flatten(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _explain(message: str) -> str:
+def _explain(message: str, table: type = Config) -> str:
     """Reword a msgspec message in the config's own terms."""
     cause, _, at = message.partition(" - at `$.")
     key = at.rstrip("`")
-    expected: Any = msgspec.inspect.type_info(Config)
+    expected: Any = msgspec.inspect.type_info(table)
     for part in filter(None, key.split(".")):
         inner = {field.name: field.type for field in getattr(expected, "fields", ())}.get(part)
         expected = getattr(inner, "types", [inner])[0]

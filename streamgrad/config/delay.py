@@ -6,7 +6,7 @@ from typing import NamedTuple
 USUAL_EVENTS = 1000
 MAX_EVENTS = 1_000_000
 
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+SECONDS_A_UNIT = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 class Delay(NamedTuple):
@@ -25,7 +25,7 @@ def parse_delay(given: int | str | None) -> Delay:
         return Delay(float(USUAL_EVENTS), is_usual=True)
     found = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) ?(ms|s|m|h|d|w)?", str(given).strip())
     if found and found[2]:
-        return Delay(float(found[1]) * _SECONDS[found[2]] * 1000, is_time=True)
+        return Delay(float(found[1]) * SECONDS_A_UNIT[found[2]] * 1000, is_time=True)
     if not (found and found[1].isdecimal() and int(found[1]) <= MAX_EVENTS):
         raise ValueError(
             f'the delay is "{given}"; give up to {MAX_EVENTS:,} events, or a time such as "10m"'

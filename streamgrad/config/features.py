@@ -42,11 +42,16 @@ class Features(Section, frozen=True, kw_only=True):
             raise ValueError("no field is listed; name at least one")
         if len(self.fields) + len(self.crosses) + len(self.overlaps) > MAX_FIELDS:
             raise ValueError(f"more than {MAX_FIELDS:,} fields and crosses are listed")
-        for key in ("loose", "truth_values", "time_format"):
-            among, kind = (self.time, "time") if key == "time_format" else (self.fields, "a field")
-            for name in sorted(set(getattr(self, key)) - set(among)):
-                hint = near_match(name, among)
-                raise ValueError(f'{key} names "{name}", which is not listed as {kind}{hint}')
+
+    def check_spellings(self, read: Names, computed_from: Names) -> None:
+        """The keys that say how values are written must name fields that are `read`."""
+        among = {"missing": read, "time_format": (*self.time, *computed_from)}
+        for key in ("missing", "loose", "truth_values", "time_format"):
+            known = among.get(key, (*self.fields, *computed_from))
+            for name in sorted(set(getattr(self, key)) - set(known)):
+                use = " as a time" * (key == "time_format")
+                hint = near_match(name, known)
+                raise ValueError(f'features.{key} names "{name}", which nothing reads{use}{hint}')
 
     @property
     def fields(self) -> Names:

@@ -8,6 +8,8 @@ from streamgrad.config.section import Section, TopicName
 
 POSITION_FIELD = "page_position"
 LOGGED_FIELD = "_prediction"  # of an example: what the server predicted for it
+WINDOWS_FIELD = "_windows"  # and what the windows then held
+SEEN_FIELD = "_seen"  # marks an event that is only to be counted in the windows
 
 
 class Join(Section, frozen=True, kw_only=True):

@@ -35,6 +35,7 @@ class Learning(Section, frozen=True, kw_only=True):
     loss: LossName = "logistic"
     quantile: Annotated[float, Meta(gt=0, lt=1)] | None = None
     bits: Annotated[int, Meta(ge=8, le=26)] = 22
+    window_keys: Annotated[int, Meta(ge=100, le=50_000_000)] = 500_000
     scaling: bool = True
     l1: NonNegative = 0.0
     l2: NonNegative = 0.0

@@ -11,6 +11,7 @@ class KafkaNames(NamedTuple):
     rejects_topic: str
     decisions_topic: str
     outcomes_topic: str
+    seen_topic: str
     workers_group: str
     reducers_group: str
     joiners_group: str

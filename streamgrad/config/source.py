@@ -10,7 +10,8 @@ from msgspec import Meta
 from streamgrad.config.section import Names, Section, TopicName
 from streamgrad.errors import ConfigError
 
-Format = Literal["avro", "json"]
+Format = Literal["avro", "json", "protobuf"]
+KEY_FIELD, TIMESTAMP_FIELD, HEADER_PREFIX = "$key", "$timestamp", "$headers."
 Framing = Literal["bare", "confluent", "single-object"]
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
@@ -19,6 +20,7 @@ class Source(Section, frozen=True, kw_only=True):
     topic: TopicName | Annotated[tuple[TopicName, ...], Meta(min_length=1)]
     format: Format = "avro"
     schema: str | None = None  # a path, or the schema's own JSON
+    message: str | None = None  # of Protobuf: the events' type, if the schema has several
     registry: str | dict[str, str | int | float | bool] | None = None  # a URL, or client settings
     framing: Framing | None = None
     stop_after_rejects: Annotated[int, Meta(ge=0)] = 1000
@@ -26,6 +28,10 @@ class Source(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if isinstance(self.registry, dict) and not isinstance(self.registry.get("url"), str):
             raise ValueError('registry has no url; add url = "https://..."')
+        if self.message and self.format != "protobuf":
+            raise ValueError('message needs format = "protobuf"')
+        if self.framing == "single-object" and self.format == "protobuf":
+            raise ValueError('framing = "single-object" is for Avro')
         if self.framing == "confluent" and self.registry is None:
             raise ValueError('framing = "confluent" needs registry = "URL"')
         if self.framing not in (None, "confluent") and self.registry is not None:
@@ -67,3 +73,17 @@ def parse_avsc(text: str) -> Any:
     {'doc': 'a // b'}
     """
     return json.loads(_STRING_OR_COMMENT.sub(lambda m: m[1] or "\n" * m[0].count("\n"), text))
+
+
+def is_message_field(name: str) -> bool:
+    """Whether it is of the Kafka message, and not of the value in it."""
+    return name in (KEY_FIELD, TIMESTAMP_FIELD) or name.startswith(HEADER_PREFIX)
+
+
+def is_descriptor_set(path: str) -> bool:
+    """Whether a schema's file is Protobuf's, whose first file's entry starts with its name."""
+    if is_inline_schema(path) or not Path(path).is_file():
+        return False
+    return path.endswith(".proto") or bool(
+        re.match(rb"(?s)\n.{1,3}\n.{1,300}?\.proto", Path(path).read_bytes())
+    )

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from streamgrad.config.section import Positive, Section
+from streamgrad.config.section import NonNegative, Positive, Section
 
 
 class Sync(Section, frozen=True, kw_only=True):
@@ -13,6 +13,7 @@ class Sync(Section, frozen=True, kw_only=True):
     interval_s: Annotated[float, Meta(gt=0, le=60)] = 1.0
     warmup_s: Positive = 3.0
     alone_events: Annotated[int, Meta(ge=0)] = 500_000
+    alone_rate: NonNegative = 2000.0
     guard: bool = True
     snapshot_s: Positive = 600.0
     snapshot_mb: Positive = 64.0

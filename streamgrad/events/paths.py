@@ -11,6 +11,8 @@ from typing import NamedTuple
 from streamgrad.events.text import hash_text
 
 NO_FIELD = -1
+# Ends the name of a field that counts another one's list: a 0 for the list, and a 1 for each item.
+ITEMS = "[items]"
 
 
 def wrap64(number: int) -> int:
@@ -74,6 +76,11 @@ class FieldTree:
 
     def number(self, path: str) -> int:
         return self._numbers.get(path, NO_FIELD)
+
+    def counter(self, place: Place) -> int:
+        """The field that counts the items of a list at this place."""
+        is_whole_field = place.field != NO_FIELD and not place.key
+        return self.number(self.fields[place.field] + ITEMS) if is_whole_field else NO_FIELD
 
     def step(self, place: Place, name: str) -> Place:
         path = None if place.path is None else self.steps[place.path].get(name)

@@ -37,9 +37,10 @@ UNCLEAR_UNIT = 26
 NOT_A_COUNT = 27
 BAD_EXPOSURE = 28
 TOO_MANY_CLASSES = 29
+BAD_PROTOBUF = 30
 # Only of events that are to be scored:
-NO_FEATURES = 30
-MISSPELT = 31
+NO_FEATURES = 31
+MISSPELT = 32
 
 _LIKELY = "it was likely written with another schema, or framed otherwise (see source.registry)"
 _REASONS = {
@@ -47,6 +48,7 @@ _REASONS = {
     CUT_SHORT: ("cut_short", f"the event ends before its schema does; {_LIKELY}"),
     LEFT_OVER: ("left_over", f"bytes are left after the schema's last field; {_LIKELY}"),
     BAD_AVRO: ("bad_avro", f"the event is not valid Avro for the schema; {_LIKELY}"),
+    BAD_PROTOBUF: ("bad_protobuf", f"the event is not valid Protobuf for the schema; {_LIKELY}"),
     BAD_JSON: ("bad_json", "the event is not one valid JSON object"),
     BAD_TEXT: ("bad_text", "a string is not valid UTF-8"),
     TOO_LARGE: ("too_large", f"the event is over {MAX_EVENT_BYTES >> 20} MiB"),
@@ -96,15 +98,18 @@ _REASONS = {
     ),
     NOT_FRAMED: (
         "not_framed",
-        "the event does not start with a schema id; if it is bare Avro, "
+        "the event does not start with a schema id; if it is bare, "
         "set source.schema, and neither source.registry nor source.framing",
     ),
     UNKNOWN_SCHEMA: (
         "unknown_schema",
         "the registry has no schema with the event's id; "
-        "it was likely written for another registry, or as bare Avro",
+        "it was likely written for another registry, or with no frame",
     ),
-    UNUSABLE_SCHEMA: ("unusable_schema", "the registry's schema for the event is not valid Avro"),
+    UNUSABLE_SCHEMA: (
+        "unusable_schema",
+        "the registry's schema for the event is not valid, or not of source.format",
+    ),
     UNKNOWN_FINGERPRINT: (
         "unknown_fingerprint",
         "the event is single-object Avro of another schema; list that one in source.schema too, "
@@ -113,7 +118,7 @@ _REASONS = {
     JSON_FOR_AVRO: ("json_for_avro", 'the event looks like JSON; set source.format = "json"'),
     AVRO_FOR_JSON: (
         "avro_for_json",
-        'the event looks like framed Avro; set source.format = "avro", and a registry or schema',
+        'the event looks framed; set source.format = "avro" or "protobuf", and a registry',
     ),
 }
 REJECT_NAMES = tuple(name for code, (name, _) in _REASONS.items() if SKIPPED < code < NO_FEATURES)

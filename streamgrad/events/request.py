@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from streamgrad.config import MAX_FIELDS
+from streamgrad.config.source import TIMESTAMP_FIELD
 from streamgrad.errors import DataError, listed, near_match, nearest
 from streamgrad.events.paths import FieldTree, flat_name
 
@@ -100,6 +101,8 @@ class FieldRequest:
     def report_missing(self, file: str, path: str, known: Sequence[str]) -> None:
         if not self.may_lack(path, known):
             hint = near_match(path, self._unused(known)) or f"; it has {listed(known, 12)[:500]}"
+            if path == TIMESTAMP_FIELD:
+                hint = '; name the field with the events\' times: label.time = "FIELD"'
             raise DataError(f'{file} has no column "{path}"{hint}')
 
     @cached_property

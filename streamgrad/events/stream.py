@@ -44,6 +44,7 @@ class EventStream(ABC):
     name: str
     partitions = 1
     is_repeatable = True  # which a pipe is not
+    is_in_time_order = False  # for sure
     on_progress: OnProgress | None = None
 
     @abstractmethod

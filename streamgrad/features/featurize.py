@@ -77,4 +77,4 @@ class Featurizer:
             return explain_names(self.tree, paths_of_event(payload))
         if payload and status == reasons.BAD_JSON and (form := other_message_form(payload)):
             return f"the event is {form}"
-        return reasons.reason_text(status, self.tree.fields[field])
+        return reasons.reason_text(status, self.spec.fields[field])

@@ -105,8 +105,8 @@ class Layout:
             numbers=np.array(numbers, NUMBER_ROW),
             crosses=np.array(crosses, COMBINATION),
             overlaps=np.array(overlaps, COMBINATION),
-            positives=_label_hashes(readings, label, spec.label.positive),
-            negatives=_label_hashes(readings, label, spec.label.negative),
+            positives=label_hashes(readings, label, spec.label.positive),
+            negatives=label_hashes(readings, label, spec.label.negative),
             characters=character_table() if reads_words else np.zeros(0, np.int32),
             first_hashed=self.first_hashed,
             bits=spec.bits,
@@ -190,7 +190,7 @@ class Layout:
         return table
 
 
-def _label_hashes(
+def label_hashes(
     readings: Readings, field: int, values: LabelValue | tuple[LabelValue, ...]
 ) -> Array:
     named = values if isinstance(values, tuple) else (values,)

@@ -62,7 +62,7 @@ class Namer:
         """Each cell of a field, or each of its words, with what to call it."""
         spec, (kind, _) = self._featurizer.spec, self._featurizer.layout.group_names[group]
         role = self._featurizer.layout.crossed_as(field) if kind == "cross" else kind
-        for cell in own[own["field"] == self._featurizer.tree.number(field)]:
+        for cell in own[own["field"] == spec.fields.index(field)]:
             name = f"{field}.*" if cell["key"] else field
             if role in ("text", "words") and cell["kind"] >= TEXT:
                 for word in _phrases(data, cell, spec.features.ngrams):

@@ -315,6 +315,8 @@ def _fill_rows(
             status, count = _featurize_event(
                 tables, scratch, scaling, cells, start + row, labelled, rows, row
             )
+        elif cells.bounds[start + row] < cells.bounds[start + row + 1]:
+            rows.culprits[row] = cells.cells[cells.bounds[start + row]]["field"]
         if status == reasons.TOO_MANY_FEATURES and rows.bounds[row] + MAX_FEATURES > ROOM:
             return row  # it may fit at the start of the next call
         rows.status[row] = status

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from streamgrad.codecs.formats import codec_of
 from streamgrad.codecs.payloads import decode_slices
 from streamgrad.codecs.wire import Encoded, Wire
 from streamgrad.events.cells import Cells
+from streamgrad.events.message_fields import message_fields, with_message_fields
 from streamgrad.events.paths import FieldTree
 from streamgrad.events.request import FieldRequest
 from streamgrad.files.batches import FileBatch, Table
@@ -38,7 +40,14 @@ class FileDecoder:
         if not isinstance(events, Encoded):
             yield from table_cells(events, self._request.tree)
             return
+        fields = message_fields(self._request.tree.fields) if events.messages else {}
         if events.wire != self._wire:
-            self._decoder = codec_of(events.format).decoder(events.wire, self._request, batch.path)
+            request = replace(self._request, optional={*self._request.optional, *fields})
+            self._decoder = codec_of(events.format).decoder(events.wire, request, batch.path)
             self._wire = events.wire
-        yield from decode_slices(self._decoder, events.payloads)
+        start = 0
+        for cells in decode_slices(self._decoder, events.payloads):
+            if fields and events.messages:
+                parts = events.messages.part(start, start := start + len(cells.status))
+                cells = with_message_fields(cells, fields, parts)
+            yield cells

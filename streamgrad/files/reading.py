@@ -149,7 +149,8 @@ def slice_of(events: Table | Encoded, start: int, rows: int) -> Table | Encoded:
     if start == 0 and len(events) <= rows:
         return events
     if isinstance(events, Encoded):
-        return Encoded(events.payloads[start : start + rows], *events.wire)
+        messages = events.messages and events.messages.part(start, start + rows)
+        return Encoded(events.payloads[start : start + rows], *events.wire, messages)
     if isinstance(events, TextTable):
         return events.slice(start, rows)
     import pyarrow as pa

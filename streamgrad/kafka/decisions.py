@@ -28,6 +28,8 @@ def ensure_loop_topics(cluster: Cluster, config: Config) -> int:
     wanted = existing[0] if existing else (config.join or Join(window_s=1)).partitions
     for topic in topics:
         cluster.ensure_topic(topic, wanted, {})
+    if config.logs_sightings:
+        cluster.ensure_topic(config.names.seen_topic, wanted, {})
     decisions, outcomes = (len(cluster.partitions([topic])) for topic in topics)
     if decisions != outcomes:
         raise BrokerError(
@@ -43,7 +45,10 @@ class DecisionLog:
     def __init__(self, cluster: Cluster, config: Config) -> None:
         ensure_loop_topics(cluster, config)
         self.decisions, self.outcomes = config.names.loop_topics
-        self.written = Counter({self.decisions: 0, self.outcomes: 0})
+        self.seen = config.names.seen_topic if config.logs_sightings else None
+        self.written = Counter(
+            dict.fromkeys(filter(None, [self.decisions, self.outcomes, self.seen]), 0)
+        )
         self.lost = self.written.copy()
         self._producer = cluster.producer(**_SETTINGS, on_delivery=self._on_failure)
         self._warned_s = -_WARN_EVERY_S

@@ -18,14 +18,13 @@ from confluent_kafka import (
     TopicPartition,
 )
 
-from streamgrad.codecs.payloads import Headers
 from streamgrad.errors import BrokerError
 from streamgrad.events.cells import Payloads
 from streamgrad.events.time_order import Queue, Run, merge_before
 from streamgrad.jit import Array
 from streamgrad.kafka.cluster import Cluster, translate
 from streamgrad.kafka.event_times import EventTimes, as_objects
-from streamgrad.kafka.topics import headers_of, offsets_of, runs_of
+from streamgrad.kafka.topics import offsets_of, runs_of
 from streamgrad.model.records import Partition
 
 log = logging.getLogger(__name__)
@@ -34,7 +33,8 @@ MAX_BATCH_EVENTS = 1500
 _BATCH_BYTES = 512 << 10  # so that a batch stays in the cache from one kernel to the next
 _FIRST_BATCH_EVENTS = 50  # until the size of events is known
 _HELD_BATCHES = 200  # for all partitions together; one that is further ahead is paused
-_SILENCE_S = 1.0  # after which a partition with unread events is no longer waited for
+_SILENCE_S = 3.0  # of listening, after which a partition with unread events is no longer waited for
+_LONGEST_LISTEN_S = 0.2  # between two calls; for the rest, the worker was busy
 _RETRY_SHORT_S = 2.0
 _START_WAIT_S = 0.1
 _WARN_EVERY_S = 60.0
@@ -49,7 +49,7 @@ class Fetched(NamedTuple):
     offsets: Array
     times: Array
     payloads: Payloads
-    headers: Headers | None
+    messages: list[Message]  # if they are kept
     drained: bool
     ends: dict[Partition, int]
     starts: dict[Partition, int]
@@ -60,7 +60,7 @@ class Fetched(NamedTuple):
 class _Reading:
     owner: int
     next_offset: int
-    heard_s: float
+    heard_s: float = 0.0  # by the time spent listening
     queue: Queue = field(default_factory=Queue)
     is_behind: bool = True  # whether Kafka has more of it
     is_paused: bool = False
@@ -78,19 +78,18 @@ class Fetcher:
         assignment: Sequence[Partition],
         offsets: Mapping[Partition, int],
         times: EventTimes,
-        keeps_headers: bool,
+        keeps_messages: bool,
     ) -> None:
         self._cluster, self._consumer, self._assignment = cluster, consumer, assignment
-        self._times, self._keeps_headers = times, keeps_headers
+        self._times, self._keeps_messages = times, keeps_messages
         owners = {partition: owner for owner, partition in enumerate(assignment)}
-        self._reading = {
-            p: _Reading(owners[p], offset, time.monotonic()) for p, offset in offsets.items()
-        }
+        self._reading = {p: _Reading(owners[p], offset) for p, offset in offsets.items()}
         self._has_several_topics = len({partition.topic for partition in assignment}) > 1
         self._batch_events = _FIRST_BATCH_EVENTS
         self._ready: Run | None = None
         self._merged_to: float | None = None
         self._warned_s = -_WARN_EVERY_S
+        self._listened_s, self._asked_s = 0.0, time.monotonic()
 
     def start(self) -> None:
         self._resume(list(self._reading))
@@ -108,6 +107,8 @@ class Fetcher:
                 self._seek([partition])
         if self._ready and self._ready.keys[0] <= until_ms:
             return []
+        since_s, self._asked_s = self._asked_s, time.monotonic()
+        self._listened_s += min(self._asked_s - since_s, _LONGEST_LISTEN_S)
         return self._consumer.consume(self._batch_events, timeout_s)
 
     def hand_on(self, messages: list[Message], until_ms: float, at_least: int) -> Fetched:
@@ -134,7 +135,7 @@ class Fetcher:
             offsets,
             times,
             payloads.tolist(),
-            headers_of(kept[0].tolist()) if kept else None,
+            kept[0].tolist() if kept else [],
             is_dry and len(messages) < self._batch_events,
             ends,
             starts,
@@ -143,7 +144,7 @@ class Fetcher:
 
     def _take_in(self, messages: list[Message]) -> dict[Partition, int]:
         """Give the offsets at which retention has left partitions to start."""
-        overtaken, now_s = [], time.monotonic()
+        overtaken = []
         for run in runs_of(messages, self._has_several_topics):
             partition = Partition(run[0].topic() or "", run[0].partition() or 0)
             reading, error = self._reading.get(partition), run[0].error()
@@ -163,9 +164,9 @@ class Fetcher:
                     offsets,
                     as_objects(payloads),
                 ]
-                columns += [as_objects(run)] if self._keeps_headers else []
+                columns += [as_objects(run)] if self._keeps_messages else []
                 reading.queue.add(self._times.of(run, payloads), tuple(columns))
-                reading.next_offset, reading.heard_s = int(offsets[-1]) + 1, now_s
+                reading.next_offset, reading.heard_s = int(offsets[-1]) + 1, self._listened_s
                 known: Any = self._consumer.get_watermark_offsets(
                     TopicPartition(*partition), cached=True
                 )
@@ -174,7 +175,7 @@ class Fetcher:
 
     def _merge(self) -> Run | None:
         """All that no event still in Kafka can come before."""
-        since_s = time.monotonic() - _SILENCE_S
+        since_s = self._listened_s - _SILENCE_S
         awaited = [
             r
             for r in self._reading.values()
@@ -203,7 +204,7 @@ class Fetcher:
             return
         self._consumer.resume([TopicPartition(*partition) for partition in partitions])
         for reading in map(self._reading.__getitem__, partitions):
-            reading.is_paused, reading.heard_s = False, time.monotonic()
+            reading.is_paused, reading.heard_s = False, self._listened_s
 
     def wake(self) -> None:
         """An idle connection notices new partitions only after a second; any request wakes it."""
@@ -261,7 +262,7 @@ class Fetcher:
                 reading.next_offset,
                 start - 1,
             )
-            reading.next_offset, reading.heard_s = start, time.monotonic()
+            reading.next_offset, reading.heard_s = start, self._listened_s
             self._seek([partition])
         return {p: start for p, start in starts.items() if self._reading[p].retry_s is None}
 

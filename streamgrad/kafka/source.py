@@ -7,14 +7,15 @@ from contextlib import contextmanager, suppress
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
-from streamgrad.codecs.formats import topic_decoder
 from streamgrad.config import Config
 from streamgrad.config.join import LOGGED_FIELD
 from streamgrad.errors import Unavailable
 from streamgrad.features.spec import Spec
 from streamgrad.kafka.cluster import Cluster, assign_paused, kafka_errors, raise_if_final
+from streamgrad.kafka.decoding import MessageDecoder
 from streamgrad.kafka.event_times import EventTimes, FieldReader
 from streamgrad.kafka.fetcher import Fetcher, Overtaken
+from streamgrad.kafka.topics import headers_of
 from streamgrad.model.records import Partition
 from streamgrad.protocol.ports import NO_HORIZON, Batch, Horizon
 
@@ -27,10 +28,11 @@ class KafkaMember:
     def __init__(self, cluster: Cluster, config: Config) -> None:
         """Raises ConfigError if the events cannot hold the config's fields."""
         self._source, self._spec = config.require_source(), Spec.of(config)
-        self._decoder = topic_decoder(self._source, self._spec.request())
+        self._decoder = MessageDecoder(self._source, self._spec.request())
         self._times = EventTimes(config)
         self._logged = FieldReader(config, LOGGED_FIELD) if config.join else None
-        self._keeps_headers = bool(self._source.registry or self._source.framing or config.label.id)
+        self._keeps_messages = self._decoder.needs_messages or bool(config.label.id)
+        self._topics = list(config.learned_topics)
         self.assignment: tuple[Partition, ...] = ()
         self.generation = 0
         self._cluster, self._names = cluster, config.names
@@ -46,7 +48,7 @@ class KafkaMember:
 
     def decode_for(self, spec: Spec) -> None:
         if spec != self._spec:
-            self._spec, self._decoder = spec, topic_decoder(self._source, spec.request())
+            self._spec, self._decoder = spec, MessageDecoder(self._source, spec.request())
 
     def read_as_one(self, partitions: Sequence[Partition] | None) -> None:
         self._whole = None if partitions is None else tuple(sorted(partitions))
@@ -82,8 +84,7 @@ class KafkaMember:
 
     def _poll(self, timeout_s: float, horizon: Horizon) -> Batch:
         if not self._is_subscribed:  # not before there is a model to learn for
-            topics = list(self._source.topics)
-            self._member.subscribe(topics, self._on_assign, self._on_revoke, self._on_revoke)
+            self._member.subscribe(self._topics, self._on_assign, self._on_revoke, self._on_revoke)
             self._is_subscribed = True
         self._commit_if_due()
         if self._outsider is not None and (said := self._member.poll(0)) is not None:
@@ -96,10 +97,12 @@ class KafkaMember:
         except Overtaken:
             self._reassign(self._granted)
             found = self._fetcher.hand_on([], *horizon)
-        cells = self._decoder.decode(found.payloads, found.headers)
+        cells = self._decoder.decode(found.payloads, found.messages)
         self._fetcher.note_size(len(found.payloads), len(cells.data))
-        logged = self._logged.read(found.payloads, None) if self._logged else None
-        return Batch(cells=cells, logged=logged, **found._asdict())
+        logged = self._logged.read(found.payloads, ()) if self._logged else None
+        parts = found._asdict()
+        headers = headers_of(kept) if (kept := parts.pop("messages")) else None
+        return Batch(cells=cells, logged=logged, headers=headers, **parts)
 
     @property
     def _consumer(self) -> Consumer:
@@ -115,7 +118,7 @@ class KafkaMember:
             self.assignment,
             offsets,
             self._times,
-            self._keeps_headers,
+            self._keeps_messages,
         )
 
     @contextmanager

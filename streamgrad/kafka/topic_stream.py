@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from confluent_kafka import Message
 
-from streamgrad.codecs.formats import topic_decoder
 from streamgrad.config import Config
 from streamgrad.errors import DataError
 from streamgrad.events.read_ahead import read_ahead
@@ -16,6 +15,7 @@ from streamgrad.events.stream import EventSlice, EventStream, OnProgress
 from streamgrad.events.time_order import Run, in_time_order
 from streamgrad.jit import Array
 from streamgrad.kafka.cluster import Cluster
+from streamgrad.kafka.decoding import MessageDecoder
 from streamgrad.kafka.event_times import EventTimes, as_objects
 from streamgrad.kafka.topics import (
     Position,
@@ -37,6 +37,8 @@ _EVENTS_A_SLICE = 1500
 class TopicStream(EventStream):
     """The range is fixed at the start. Its events come in time order, the same each time."""
 
+    is_in_time_order = True
+
     def __init__(self, config: Config, bounds: Bounds, on_progress: OnProgress | None) -> None:
         self._config, self._source = config, config.require_source()
         self._cluster = Cluster(config.kafka_properties())
@@ -48,7 +50,7 @@ class TopicStream(EventStream):
             raise DataError(f"{self.name} has no events in that range")
 
     def read(self, request: FieldRequest) -> Iterator[EventSlice]:
-        decoder, done = topic_decoder(self._source, request), 0
+        decoder, done = MessageDecoder(self._source, request), 0
         for run in read_ahead(self._merged(), 1):
             for start in range(0, len(run.keys), _EVENTS_A_SLICE):
                 times, (owners, offsets, kept) = run.take(slice(start, start + _EVENTS_A_SLICE))
@@ -57,7 +59,7 @@ class TopicStream(EventStream):
                     range(done, done := done + len(kept)),
                     positions_of(owners, offsets, headers),
                 )
-                cells = decoder.decode(payloads, headers)
+                cells = decoder.decode(payloads, kept.tolist())
                 yield EventSlice(
                     cells, f"{self.name} in time order", rows, payloads, positions, times
                 )

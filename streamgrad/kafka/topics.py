@@ -27,7 +27,7 @@ _FRESH_S = 0.5  # a topic cannot be deleted, made anew and filled past our offse
 class KafkaTopics:
     def __init__(self, cluster: Cluster, config: Config) -> None:
         self._cluster = cluster
-        self._names = config.require_source().topics
+        self._names = config.learned_topics
         self._sync = config.sync
         self._described_s = -math.inf
         cluster.partitions(self._names)  # fails now if one is missing

@@ -30,9 +30,12 @@ class Parameters:
     def count_used(self) -> int:
         return sum(map(self._count_used, self.blocks))
 
-    def entries(self) -> dict[str, Array]:
-        """Every row that is in use, in order."""
-        found = {n: np.empty(self._count_used(n), b.types.entry) for n, b in self.blocks.items()}
+    def entries(self, names: Iterable[str] | None = None) -> dict[str, Array]:
+        """Every row that is in use, in order: of these blocks, or of all."""
+        found = {
+            n: np.empty(self._count_used(n), self.blocks[n].types.entry)
+            for n in names or self.blocks
+        }
         for name, entries in found.items():
             _list_used(self.slots[name], entries)
         return found

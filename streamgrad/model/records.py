@@ -83,6 +83,12 @@ class Guard(Record, frozen=True, kw_only=True):
     costly_events: float = 0.0
 
 
+class Pace(Record, frozen=True):
+    since_ms: float | None = None
+    since_events: int = 0
+    is_light: bool = True
+
+
 class Head(Record, frozen=True, kw_only=True):
     model_id: bytes
     commit_id: bytes
@@ -106,6 +112,7 @@ class Head(Record, frozen=True, kw_only=True):
     alone_until: int = 0
     class_names: dict[str, str] = {}
     presence: bytes = b""
+    pace: Pace | None = None
 
     def frontier(self) -> dict[Partition, int]:
         return {progress.key: progress.next_offset for progress in self.progress}

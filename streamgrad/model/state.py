@@ -8,6 +8,8 @@ import numpy as np
 
 from streamgrad.errors import ConfigError
 from streamgrad.features.classes import class_names
+from streamgrad.features.computed.program import NO_TABLE
+from streamgrad.features.computed.table import CLOCK, CROWDED_OUT, ROW
 from streamgrad.features.presence import read_presence, vanished
 from streamgrad.features.scaling import read_scaling
 from streamgrad.features.spec import Spec
@@ -19,6 +21,7 @@ from streamgrad.learners.losses.link import Link
 from streamgrad.model.costs import CostHistory
 from streamgrad.model.parameters import Parameters, pack
 from streamgrad.model.records import BlockPart, Commit, Head, Snapshot
+from streamgrad.model.windows import WINDOW_BLOCK, window_blocks
 
 
 class ModelState:
@@ -28,7 +31,8 @@ class ModelState:
         self.spec = msgspec.json.decode(spec_json, type=Spec)
         self.family, self.loss = family_of(self.spec), LOSSES[self.spec.loss]
         self.head = head
-        self.parameters = Parameters(self.family.blocks)
+        self.blocks = (*self.family.blocks, *window_blocks(self.spec))
+        self._start_empty()
         self.parameters.write(blocks)
         self.costs = CostHistory()
         self.names: dict[int, str] = {}  # of hashed weights, as far as they are known
@@ -81,7 +85,17 @@ class ModelState:
 
     @property
     def vanished_fields(self) -> list[str]:
-        return vanished(self.spec.features.fields, read_presence(self.head.presence))
+        return vanished(self.spec.inputs, read_presence(self.head.presence))
+
+    @property
+    def keys_crowded_out(self) -> int:
+        return int(self.windows[CLOCK]["sums"][CROWDED_OUT]) if self.spec.windows else 0
+
+    def take_windows(self, table: Array) -> None:
+        """Share a table that was filled elsewhere."""
+        if self.spec.windows:
+            self.windows = table
+            self.parameters.slots[WINDOW_BLOCK] = table.view(self.blocks[-1].types.slot)
 
     def set_precise(self, indices: Array, values: Array) -> None:
         """Predict by a batch solver's weights. Online learning goes on from them as float32."""
@@ -90,14 +104,14 @@ class ModelState:
 
     def apply(self, commit: Commit) -> None:
         if commit.replaces:
-            self.parameters = Parameters(self.family.blocks)
+            self._start_empty()
         self.parameters.write(commit.blocks)
         for costs in commit.costs:
             self.costs.add(costs)
         self.head = commit.head
 
     def all_blocks(self) -> tuple[BlockPart, ...]:
-        return pack(self.family.blocks, self.parameters.entries())
+        return pack(self.blocks, self.parameters.entries())
 
     def snapshot(self, head_offset: int = 0) -> Snapshot:
         blocks, precise = self.all_blocks(), self._precise
@@ -119,3 +133,7 @@ class ModelState:
                 "Undo that, or start a new model from the old weights: `export` with the old "
                 "config, then give the new one another name and model.start_from = FILE."
             )
+
+    def _start_empty(self) -> None:
+        self.parameters = Parameters(self.blocks)
+        self.windows = self.parameters.slots.get(WINDOW_BLOCK, NO_TABLE).view(ROW)

@@ -52,7 +52,7 @@ class BrokerProbe:
         cluster, model_log = self._cluster, Partition(self._config.names.model_topic, 0)
         try:
             if (ours := self._partitions()) is None:
-                ours = cluster.partitions(self._config.require_source().topics)
+                ours = cluster.partitions(self._config.learned_topics)
             # With the model log, even a worker that has no partition hears from Kafka.
             firsts = cluster.first_offsets([model_log, *ours])
             ends = cluster.end_offsets([model_log, *ours])

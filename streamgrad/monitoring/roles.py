@@ -25,6 +25,7 @@ class WorkerRole:
         self.loop = loop
         self._learning = config.model
         self._spec = Spec.of(config)
+        self._needed = set(self._spec.computed.raw(config.used))
         self._source = source
         self._sampled: Batch | None = None
         self._presence = no_presence(len(self._spec.fields))
@@ -52,7 +53,11 @@ class WorkerRole:
             self._sampled = batch
         events, missing = count_missing(self._presence)
         # From the end, where the label is.
-        counts = list(zip(self._spec.fields, missing.tolist(), strict=True))
+        counts = [
+            (name, n)
+            for name, n in zip(self._spec.fields, missing.tolist(), strict=True)
+            if name in self._needed
+        ]
         by_field = dict(counts[-MAX_FIELD_SERIES:])
         yield counter("inspected_events", "Events searched for missing values.", events)
         yield counter("missing_values", "Inspected events that lack a field.", by_field, "field")
@@ -77,3 +82,5 @@ class ReducerRole:
         if model:
             fill = model.parameters.count_used() / model.parameters.rows
             yield gauge("table_fill_ratio", "The share of the weights that is in use.", fill)
+            meaning = "Keys that windows forgot for lack of room."
+            yield counter("window_keys_crowded_out", meaning, model.keys_crowded_out)

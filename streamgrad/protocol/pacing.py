@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamgrad.errors import Unavailable
-from streamgrad.model.records import Head, Partition, Progress
+from streamgrad.model.records import Head, Pace, Partition, Progress
 from streamgrad.protocol.ports import NO_HORIZON, Horizon, Topics
 
 _BACKLOG_EVENTS = 1000  # at least; and
@@ -17,6 +17,7 @@ _LOOK_EVERY_S = 2.0
 _PATIENCE_S = 4.0  # with a partition that does not move
 _STRIDES_AHEAD = 2
 
+WINDOW_STRIDE_MS = 10_000.0  # the most that one of several workers' partials spans
 SPLIT_SHARE = 0.2  # of the labels' variance, that the partition explains
 
 
@@ -78,8 +79,29 @@ def has_one_reader(head: Head) -> bool:
     """A warm-up must see all kinds of event. A young model must sync so often that one worker
     gets through its first backlog sooner than several.
     """
-    is_young = sum(map(head.total, ("learned", "rejected", "skipped", "lost"))) < head.alone_until
-    return head.scaling is None or is_young or head.is_split_by_label
+    is_young = _events_read(head) < head.alone_until
+    is_light = head.pace is not None and head.pace.is_light
+    return head.scaling is None or is_young or is_light or head.is_split_by_label
+
+
+def _events_read(head: Head) -> int:
+    return sum(map(head.total, ("learned", "rejected", "skipped", "lost")))
+
+
+def next_pace(head: Head, alone_rate: float) -> Pace | None:
+    """Several workers must sync every few seconds of the events' time to keep their windows
+    whole. Where few events come in that time, one worker is both quicker and exact.
+    """
+    if (pace := head.pace) is None or not head.progress:
+        return pace
+    now_ms, events = max(map(_reached, head.progress)), _events_read(head)
+    if pace.since_ms is None:
+        return Pace(now_ms, events, pace.is_light)
+    enough = alone_rate * (2 if pace.is_light else 1) / 1000  # a millisecond
+    passed_ms, count = abs(now_ms - pace.since_ms), events - pace.since_events
+    if passed_ms < WINDOW_STRIDE_MS and count < enough * WINDOW_STRIDE_MS:
+        return pace
+    return Pace(now_ms, events, count < enough * passed_ms)
 
 
 def is_split_by_label(head: Head) -> bool:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from streamgrad.config import Learning
+from streamgrad.config import Config
 from streamgrad.errors import ConfigError
+from streamgrad.features.computed.lanes import lanes_of
 from streamgrad.features.presence import joined_presence
 from streamgrad.features.scaling import carried_scaling, merge_scaling, read_scaling
 from streamgrad.features.spec import Spec
@@ -29,7 +30,8 @@ from streamgrad.model.records import (
     size_of,
 )
 from streamgrad.model.state import ModelState
-from streamgrad.protocol.pacing import is_split_by_label
+from streamgrad.model.windows import WINDOW_BLOCK, merged_windows
+from streamgrad.protocol.pacing import is_split_by_label, next_pace
 
 REFUSALS = ("other_model", "old_epoch", "other_topic", "not_at_frontier", "unsound")
 _FORMER_TOPICS_KEPT = 4
@@ -67,7 +69,11 @@ def first_commit(
         # Or some weights would be lost, and others be met by chance.
         spec = replace(spec, as_stored=seed.spec.as_stored, fine_values=seed.spec.fine_values)
         scaling, family = carried_scaling(seed.spec, seed.scaling, spec), family_of(spec)
-        entries, tuning = family.carry_over(seed.family, seed.parameters.entries(), seed.tuning)
+        entries, tuning = family.carry_over(
+            seed.family,
+            seed.parameters.entries(block.name for block in seed.family.blocks),
+            seed.tuning,
+        )
     head = Head(
         model_id=model_id,
         commit_id=model_id,
@@ -136,8 +142,9 @@ def child_of(head: Head, blocks: Sequence[BlockPart], costs: Sequence[Costs] = (
 
 
 class Reducer:
-    def __init__(self, learning: Learning) -> None:
-        self._merger = Merger(averages=learning.merge == "mean")
+    def __init__(self, config: Config) -> None:
+        self._merger = Merger(averages=config.model.merge == "mean")
+        self._alone_rate = config.sync.alone_rate
 
     def propose(self, model: ModelState, head: Head, partials: Sequence[Partial]) -> Proposal:
         """The child of `model` that is `head` with these partials absorbed. Changes nothing."""
@@ -147,16 +154,26 @@ class Reducer:
             parameters.unpack(p.blocks if ours else ())
             for p, ours in zip(partials, is_ours, strict=True)
         ]
+        windows, counted = [rows.pop(WINDOW_BLOCK, None) for rows in changes], []
         self._merger.begin(parameters, changes)
-        for partial, rows in zip(partials, changes, strict=True):
+        for partial, rows, window_rows in zip(partials, changes, windows, strict=True):
             reason = refusal(head, partial)
             if reason or not self._merger.add(rows, partial.share):
                 refusals.append(reason or "unsound")
                 continue
             head, numbers = _absorb(head, partial, model.family)
             costs.append(renumbered(partial.costs, numbers))
-        blocks = pack(model.family.blocks, self._merger.entries())
-        head = replace(child_of(head, blocks, costs), is_split_by_label=is_split_by_label(head))
+            counted += [] if window_rows is None else [window_rows]
+        entries = dict(self._merger.entries())
+        if counted:
+            lanes = lanes_of(model.spec).lanes
+            entries[WINDOW_BLOCK] = merged_windows(model.blocks[-1], model.windows, lanes, counted)
+        blocks = pack(model.blocks, entries)
+        head = replace(
+            child_of(head, blocks, costs),
+            is_split_by_label=is_split_by_label(head),
+            pace=next_pace(head, self._alone_rate),
+        )
         commit = Commit(
             parent_id=model.head.commit_id, head=head, costs=tuple(costs), blocks=blocks
         )

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from streamgrad.config import Config
 from streamgrad.errors import Unavailable
 from streamgrad.features.spec import Spec
-from streamgrad.model.records import BlockPart, Head, Partial, Record, Rollback
+from streamgrad.model.records import BlockPart, Head, Pace, Partial, Record, Rollback
 from streamgrad.model.state import ModelState
 from streamgrad.protocol.chunks import CHUNK_BYTES, Assembler, parse_chunk, split
 from streamgrad.protocol.follower import ModelFollower
@@ -62,7 +62,7 @@ class ReducerLoop:
         self._config = config
         self._ports = ports
         self._restarts = 0  # of the follower
-        self._reducer = Reducer(config.model)
+        self._reducer = Reducer(config)
         self._assembler = Assembler()
         self._updates_offset = 0
         self._reading_for: bytes | None = None  # the commit that reading the updates goes on from
@@ -125,7 +125,9 @@ class ReducerLoop:
             Spec.of(config), ports.new_id(), topic_ids, starts, now_ms, ports.load_seed()
         )
         alone_until = min(backlog, config.sync.alone_events)
-        self._append(replace(commit, head=replace(commit.head, alone_until=alone_until)))
+        has_pace = Spec.of(config).windows and config.sync.alone_rate and not config.join
+        head = replace(commit.head, alone_until=alone_until, pace=Pace() if has_pace else None)
+        self._append(replace(commit, head=head))
 
     def _read_updates(self, head: Head, timeout_s: float, now_s: float) -> _Updates:
         """What has arrived whole."""

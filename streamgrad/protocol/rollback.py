@@ -7,7 +7,7 @@ in the updates, and whichever reducer reads it writes the commit.
 from msgspec.structs import replace
 
 from streamgrad.errors import ModelError
-from streamgrad.model.records import Commit, Guard, Head, Rollback
+from streamgrad.model.records import BlockPart, Commit, Guard, Head, Rollback
 from streamgrad.model.state import ModelState
 from streamgrad.protocol.chunks import split
 from streamgrad.protocol.guard import guard_after_restoring
@@ -26,7 +26,11 @@ def may_restore(head: Head, request: Rollback) -> bool:
 
 def restoring(model: ModelState, head: Head, old: ModelState | None) -> Commit:
     """The child of `model` with the weights of `old`, or with its own taken as good."""
-    blocks, source = (old.all_blocks(), old.head) if old else ((), head)
+    blocks: tuple[BlockPart, ...] = ()
+    source = old.head if old else head
+    if old:
+        old.take_windows(model.windows)  # the events since then did happen
+        blocks = old.all_blocks()
     head = child_of(head, blocks)
     head = replace(
         head,

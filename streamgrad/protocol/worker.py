@@ -1,5 +1,6 @@
 """A worker's learning: events in, partials out."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -22,8 +23,10 @@ from streamgrad.model.records import BlockPart, Partial, Partition, Reject
 from streamgrad.model.replica import Replica
 from streamgrad.model.state import ModelState
 from streamgrad.protocol.costing import Costing
+from streamgrad.protocol.pacing import WINDOW_STRIDE_MS
 from streamgrad.protocol.ports import Batch
 from streamgrad.protocol.warm_up import WARM_UP_EVENTS, BatchRange, WarmUp
+from streamgrad.protocol.windowing import Windowing
 from streamgrad.protocol.work import Work
 
 MAX_PARTIAL_EVENTS = 1_000_000
@@ -58,8 +61,13 @@ class Worker:
     """The model must not change between the first `learn` and the next `cut` or `start`."""
 
     def __init__(
-        self, config: Config, model: ModelState, on_scores: OnScores | None = None
+        self,
+        config: Config,
+        model: ModelState,
+        on_scores: OnScores | None = None,
+        keeps_windows: bool = False,
     ) -> None:
+        """Unless it `keeps_windows`, events must come with their windows' values."""
         learning, self._delay = config.model, parse_delay(config.label.delay)
         self._on_scores = on_scores
         self.model = model
@@ -70,6 +78,7 @@ class Worker:
         self.last_batch: Batch | None = None  # that held events, for metrics to sample
         self._learning = learning
         self._replica = Replica(learning, self._delay, model)
+        self._windows = Windowing(model) if keeps_windows and model.spec.windows else None
         self.costing = Costing(model.loss)
         self.classes: tuple[str, ...] | None = None  # of the predictions that it is making
         self._clock = 0.0  # of the latest event, in the unit of the delay
@@ -91,12 +100,17 @@ class Worker:
             self._clock = max(self._clock, float(model.head.total("learned")))
         if changed is None:
             self._replica.replace(model)
+            self._windows = self._windows and Windowing(model)
         else:
+            if self._windows:
+                self._windows.follow(changed)
             self._replica.follow(changed, self._clock if self._workers > 1 else None)
 
     def start(self, offsets: Mapping[Partition, int], workers: float) -> None:
         """Discard unsent work and go on at `offsets`, as one of about `workers` equals."""
         self._replica.discard()
+        if self._windows:
+            self._windows.take_changes()
         self._workers = workers
         self._reset(offsets)
 
@@ -117,6 +131,8 @@ class Worker:
         overflows = self._reject_bytes > _MAX_UNSENT_REJECT_BYTES or self._replica.touches_over(
             weights_a_partial(self._workers)
         )
+        if self._windows:
+            overflows |= self._windows.is_full or (self.work.reached_ms or 0) > self._last_ms
         rescales = self._rescaling is not None and self._rescaling.proposal is not None
         is_urgent = (
             overflows
@@ -135,26 +151,15 @@ class Worker:
         while start < len(batch) and not self.is_full:
             if self.is_warming_up:
                 self._warm_up = self._warm_up or WarmUp(self.featurizer)
-                start = self._warm_up.add(batch, start)
-                continue
-            stop = min(len(batch), start + self._events_until_check())
-            if batch.ready and batch.ready.scaling == self.model.head.scaling:
-                rows = batch.ready.rows.part(start, stop)
+                stop = min(len(batch), start + self._warm_up.room)
+                start = self._warm_up.add(self._with_windows(batch, start, stop), start)
+                self._settle_windows(start)
             else:
-                rows = self.featurizer.rows(batch.cells, self._scaling, start, stop, labelled=True)
-            if self.classes is not None and not len(
-                (rows := self._of_known_classes(batch, start, rows)).status
-            ):
-                break
-            if self._late_scaling.is_watching(self._scaling):
-                self._late_scaling.observe(rows.numbers[rows.status == reasons.OK], self._scaling)
-            if self._rescaling:
-                self._rescaling.observe(rows.numbers, self._scaling)
-            held = BatchRange(batch, start, start := start + len(rows.status))
-            self._record(held, self._lesson(held, rows, self._clock), self._scaling)
-        if batch.times is not None:
-            is_done = start == len(batch)
-            self.work.reached_ms = batch.reached_ms if is_done else float(batch.times[start])
+                start = self._learn_some(batch, start)
+            if batch.times is not None and start < len(batch):
+                self.work.reached_ms = float(batch.times[start])
+        if batch.times is not None and start == len(batch):
+            self.work.reached_ms = batch.reached_ms
         return start
 
     def finish(self, batch: Batch) -> None:
@@ -189,11 +194,46 @@ class Worker:
             tuning_before=self.model.head.tuning,
             tuning_after=self._replica.tuning.tobytes(),
             presence=self._presence.tobytes(),
-            blocks=self._replica.take_changes(),
+            blocks=self._replica.take_changes()
+            + (self._windows.take_changes() if self._windows else ()),
         )
         cut = Cut(partial, self.rejects)
         self._reset(self.work.next_offsets())
         return cut
+
+    def _learn_some(self, batch: Batch, start: int) -> int:
+        stop = min(len(batch), start + self._events_until_check())
+        if self._windows and batch.times is not None:
+            stop = min(stop, max(int(batch.times.searchsorted(self._last_ms, "right")), start + 1))
+        batch = self._with_windows(batch, start, stop)
+        if batch.ready and batch.ready.scaling == self.model.head.scaling:
+            rows = batch.ready.rows.part(start, stop)
+        else:
+            rows = self.featurizer.rows(batch.cells, self._scaling, start, stop, labelled=True)
+        if self.classes is not None:
+            rows = self._of_known_classes(batch, start, rows)
+        held = BatchRange(batch, start, start + len(rows.status))
+        self._settle_windows(held.stop)
+        if len(rows.status):
+            if self._late_scaling.is_watching(self._scaling):
+                self._late_scaling.observe(rows.numbers[rows.status == reasons.OK], self._scaling)
+            if self._rescaling:
+                self._rescaling.observe(rows.numbers, self._scaling)
+            self._record(held, self._lesson(held, rows, self._clock), self._scaling)
+        return held.stop
+
+    @property
+    def _last_ms(self) -> float:
+        """Of this partial's events. Later ones' windows would lack too much of other workers'."""
+        is_bounded = self._workers > 1 and self.work.first_ms is not None
+        return (self.work.first_ms or 0) + WINDOW_STRIDE_MS if is_bounded else math.inf
+
+    def _with_windows(self, batch: Batch, start: int, stop: int) -> Batch:
+        return self._windows.begin(batch, start, stop) if self._windows else batch
+
+    def _settle_windows(self, stop: int) -> None:
+        if self._windows:
+            self._windows.settle(stop)
 
     def _reset(self, offsets: Mapping[Partition, int]) -> None:
         self.work, self.rejects, self._reject_bytes = Work(offsets), [], 0

@@ -131,7 +131,7 @@ class WorkerLoop:
             if not has_schema and self.worker is None and not model.head.total("learned"):
                 self._absent = AbsentFields(model.spec.tree(), model.spec.optional_fields())
         if self.worker is None:
-            self.worker = Worker(self._config, model)
+            self.worker = Worker(self._config, model, keeps_windows=True)
         else:
             self.worker.follow(model, changed)
 

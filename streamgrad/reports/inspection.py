@@ -8,6 +8,7 @@ import numpy as np
 from streamgrad.codecs.json.decoder import JsonDecoder
 from streamgrad.codecs.json.encoder import encode_json
 from streamgrad.errors import DataError
+from streamgrad.events.paths import FieldTree
 from streamgrad.events.stream import EventSlice
 from streamgrad.features.featurize import Featurizer
 from streamgrad.features.scaling import SPREAD
@@ -54,7 +55,10 @@ def describe_model(model: ModelState, top: int) -> dict[str, Any]:
 def _curves(model: ModelState, unit: float) -> dict[str, list[list[float]]]:
     """For each numeric field, (value, effect against the field's centre) at a few values."""
     featurizer, scaling, curves = Featurizer(model.spec), model.scaling, {}
-    decoder, unlinked = JsonDecoder(featurizer.tree), Link(SQUARED, np.zeros(1), 0.0, unit)
+    decoder, unlinked = (
+        JsonDecoder(FieldTree(model.spec.fields)),
+        Link(SQUARED, np.zeros(1), 0.0, unit),
+    )
     for row, name in enumerate(model.spec.numbers):
         if name in model.spec.features.numeric and scaling[row, SPREAD]:
             points = (

@@ -37,6 +37,7 @@ from streamgrad.serving.requests import (
     priced_events,
 )
 from streamgrad.serving.scorer import CONTEXT, EventError, Json, Scorer
+from streamgrad.serving.seen_windows import SeenWindows, as_sighting
 
 if TYPE_CHECKING:
     from streamgrad.kafka.decisions import DecisionLog
@@ -68,6 +69,7 @@ class Answerer:
         self._random = Random(seed)
         self._state: ModelState | None = None
         self._head: Head | None = None
+        self._windows: Array | None = None  # which is another array in each state
         self._scorer: Scorer | None = None
 
     def current(self) -> ModelState:
@@ -75,16 +77,14 @@ class Answerer:
         state = self._versions.state or self._state
         if state is None:
             raise Unavailable("there is no model yet; `streamgrad run` makes one")
-        if state.head is not self._head or state is not self._state:
+        if state.head is not self._head or state.windows is not self._windows:
             if self._state is None or state.spec != self._state.spec:
                 self.featurizer = Featurizer(state.spec)
-                self._fields = frozenset(
-                    [*state.spec.features.fields, *self.featurizer.tree.flat_names]
-                )
+                self._fields = frozenset([*state.spec.inputs, *self.featurizer.tree.flat_names])
                 self._scorer = None
             if self._scorer:
                 self._scorer.use(state)
-            self._state, self._head = state, state.head
+            self._state, self._head, self._windows = state, state.head, state.windows
         return state
 
     def vanished_fields(self) -> list[str]:
@@ -92,7 +92,7 @@ class Answerer:
         with self.lock:
             if self._scorer is None or (state := self._state) is None:
                 return []
-            return vanished(state.spec.features.fields, self._scorer.presence, state.head.presence)
+            return vanished(state.spec.inputs, self._scorer.presence, state.head.presence)
 
     def _with_one_number(self) -> ModelState:
         if (state := self.current()).spec.has_classes:
@@ -118,11 +118,14 @@ class Answerer:
                 version = self.current().head.version
                 scorer = self._scorer or self._new_scorer()
                 predictions = [scorer.one(events[0])] if len(events) == 1 else scorer.listed(events)
+                windows = self._windows_seen(len(events))
         except EventError as error:
             raise _placed(error, "events") from None
         if request.id and events:
             chances = [1.0] * len(events)
-            self._write(Decision(request.id, version, events, predictions, chances), "events")
+            self._write(
+                Decision(request.id, version, events, predictions, chances), windows, "events"
+            )
         return Predictions(predictions, version)
 
     def rank(self, request: RankRequest) -> Ranking:
@@ -134,6 +137,7 @@ class Answerer:
                 is_placed = POSITION_FIELD in self._fields
                 shared = merged(context, at_position(1)) if is_placed else context
                 values = (self._scorer or self._new_scorer()).many(candidates, shared)
+                windows = self._windows_seen(len(candidates))
         except EventError as error:
             raise _placed(error, "candidates") from None
         chosen = choose(values, request.k, self._rate(request, values), self._random)
@@ -150,7 +154,8 @@ class Answerer:
                 merged(context, candidates[r.index], at_position(r.position)) for r in results
             ]
             predictions = [result.prediction for result in results]
-            self._write(Decision(ranking.id, head.version, events, predictions, chances), "k")
+            decision = Decision(ranking.id, head.version, events, predictions, chances)
+            self._write(decision, windows and windows.of([r.index for r in results]), "k")
         return ranking
 
     def price(self, request: PriceRequest) -> Offer:
@@ -163,6 +168,7 @@ class Answerer:
                     raise RequestError("field", f'the model reads no "{field[:200]}"{hint}')
                 prices, events = priced_events(field, request.min, request.max, request.step)
                 values = (self._scorer or self._new_scorer()).many(events, context)
+                windows = self._windows_seen(len(events))
         except EventError as error:
             if error.position == CONTEXT:
                 raise _placed(error, "context") from None
@@ -175,7 +181,9 @@ class Answerer:
         if self._log and request.log:
             event = merged(context, events[index])
             self._write(
-                Decision(offer.id, head.version, [event], [prediction], [chance]), "context"
+                Decision(offer.id, head.version, [event], [prediction], [chance]),
+                windows and windows.of([index]),
+                "context",
             )
         return offer
 
@@ -191,11 +199,20 @@ class Answerer:
         ends_tie = explore and len(predictions) and predictions.item(0) == predictions.item(-1)
         return 1.0 if ends_tie and predictions.min() == predictions.max() else explore
 
-    def _write(self, decision: Decision, field: str) -> None:
+    def _windows_seen(self, events: int) -> SeenWindows | None:
+        """For the log, of the events that were just scored. Hold the lock."""
+        if not (self._log and self._scorer and (keys := self.featurizer.spec.logged_windows)):
+            return None
+        return SeenWindows(list(keys.values()), self._scorer.window_values[:events].copy())
+
+    def _write(self, decision: Decision, windows: SeenWindows | None, field: str) -> None:
         """`field` is the part of the request to blame if the record is too large."""
-        log, record = self._require_log(), msgspec.json.encode(decision)
-        _check_size(len(record), field)
+        log, events = self._require_log(), decision.events
+        decision.events = windows.added_to(events) if windows else events
+        _check_size(len(record := msgspec.json.encode(decision)), field)
         log.write(log.decisions, decision.id, record)
+        for event in events if windows and log.seen else ():
+            log.write(log.seen or "", decision.id, bytes(as_sighting(event)))
 
     def _require_log(self) -> "DecisionLog":
         if self._log is None:

@@ -15,10 +15,14 @@ from streamgrad.codecs.json.decoder import (
     mark_envelopes,
     without_envelope,
 )
+from streamgrad.config.computed import MAX_DERIVED, MAX_WINDOWS
 from streamgrad.errors import DataError
 from streamgrad.events import reasons
 from streamgrad.events.cells import CELL, PADDING, Cells
 from streamgrad.events.reasons import MAX_CLASSES
+from streamgrad.features.computed.counting import Journal
+from streamgrad.features.computed.machine import Event
+from streamgrad.features.computed.program import NO_JOURNAL, Program, compute_event, feature_program
 from streamgrad.features.featurize import Featurizer
 from streamgrad.features.layout import Scratch, Tables
 from streamgrad.features.presence import no_presence, note_event
@@ -50,6 +54,13 @@ class EventError(DataError):
         self.position, self.cause, self.field = position, cause, field
 
 
+class _Computing(NamedTuple):
+    program: Program
+    table: Array
+    journal: Journal
+    window_values: Array  # by event
+
+
 class _Work(NamedTuple):
     reader: JsonReader
     tables: Tables
@@ -72,10 +83,12 @@ class Scorer:
 
     def __init__(self, featurizer: Featurizer) -> None:
         self._featurizer = featurizer
-        self.presence = no_presence(len(featurizer.tree.fields))
+        self.presence = no_presence(len(featurizer.spec.fields))
         nothing = Cells(
             np.zeros(len(PADDING), np.uint8),
-            np.empty(2 * reasons.MAX_VALUES + 1, CELL),  # of the context and one event
+            np.empty(
+                2 * reasons.MAX_VALUES + MAX_DERIVED + MAX_WINDOWS + 1, CELL
+            ),  # of the context and one event
             np.zeros(2, np.int64),
             np.zeros(1, np.uint8),
         )
@@ -89,18 +102,22 @@ class Scorer:
             cells=nothing.cells,
             bounds=nothing.bounds,
             status=nothing.status,
-            marks=np.zeros(len(featurizer.tree.fields), np.uint8),
+            marks=np.zeros(len(featurizer.spec.fields), np.uint8),
             rows=featurizer.rows(nothing, scaling, 0, 1, labelled=False),
             scored=np.empty((2, 1)),
             predictions=np.empty((MAX_EVENTS, MAX_CLASSES if featurizer.spec.has_classes else 1)),
             fault=np.zeros(3, np.int64),
             presence=self.presence,
         )
+        self._program = feature_program(featurizer.spec, labelled=False)
+        self.window_values = np.empty((MAX_EVENTS, len(featurizer.spec.windows)))  # by event
         self._make_room(_FIRST_BYTES)
 
     def use(self, state: ModelState) -> None:
         self._predictor, self._model = state.predictor, (state.link, state.scaling)
         self._classes = state.classes
+        computing = _Computing(self._program, state.windows, NO_JOURNAL, self.window_values)
+        self._computing = computing if self._program.outputs else None
         self._work = self._work._replace(scored=np.empty((len(self._model[0].priors) + 1, 1)))
         self._run: Callable[..., float] = self._compile_and_run
 
@@ -111,7 +128,15 @@ class Scorer:
             self._make_room(size)
         self._bytes[:size] = event
         prediction = self._run(
-            self._work, self._predictor, self._model, self._data, 1, size, False, True
+            self._work,
+            self._computing,
+            self._predictor,
+            self._model,
+            self._data,
+            1,
+            size,
+            False,
+            True,
         )
         if prediction == prediction and self._classes is None:
             return prediction
@@ -135,7 +160,9 @@ class Scorer:
             self._make_room(len(joined))
         self._bytes[: len(joined)] = joined
         shape = len(parts), len(parts[0]), context is not None, unwraps and context is None
-        if not math.isnan(self._run(self._work, self._predictor, self._model, self._data, *shape)):
+        if not math.isnan(
+            self._run(self._work, self._computing, self._predictor, self._model, self._data, *shape)
+        ):
             columns = 0 if self._classes is None else slice(len(self._classes))
             return self._work.predictions[: len(events), columns].copy()
         if self._work.fault[_STATUS] != _ENVELOPED:
@@ -153,7 +180,7 @@ class Scorer:
 
     def _fault(self, part: Json) -> DataError:
         status, position, number = self._work.fault.tolist()
-        field = self._featurizer.tree.fields[number]
+        field = self._featurizer.spec.fields[number]
         if status == _TOO_MUCH:
             return DataError(f"the events give over {MAX_TOTAL_FEATURES:,} features; send fewer")
         if status == _CLASH:
@@ -190,6 +217,7 @@ def _fail(work: _Work, status: int, event: int, field: int) -> float:
 @kernel
 def _score_events(
     work: _Work,
+    computing: _Computing | None,
     predictor: Predictor,
     model: tuple[Link, Array],
     data: Array,
@@ -223,6 +251,15 @@ def _score_events(
         field = _clashing_field(work, shared) if shared else -1
         if field >= 0:
             return _fail(work, signed(_CLASH), event, field)
+        decoded = bounds[1]
+        if computing is not None and status[0] == reasons.OK:
+            program = computing.program
+            in_hand = Event(work.tables.readings, data, work.cells, program.firsts)
+            status[0], bounds[1] = compute_event(
+                program, computing.table, computing.journal, labelled, in_hand, zero, decoded
+            )
+            for window in range(len(program.windows.values)):
+                computing.window_values[max(event, 0), window] = program.windows.values[window]
         cells = Cells(data, work.cells, bounds, status)
         fill_rows(work.tables, work.scratch, scaling, cells, zero, labelled, rows)
         score_rows(predictor, link, rows, zero, one, work.scored)
@@ -232,7 +269,7 @@ def _score_events(
         if features > MAX_TOTAL_FEATURES:
             return _fail(work, signed(_TOO_MUCH), event, zero)
         if event == CONTEXT:
-            shared = bounds[1]
+            shared = decoded
             _mark_context(work, shared)
         else:
             for output in range(len(link.priors)):

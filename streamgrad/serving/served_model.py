@@ -18,9 +18,13 @@ class ServedModel:
 
     @property
     def state(self) -> ModelState | None:
-        """The latest version, or the last good one while the guard holds."""
+        """The latest version; or while the guard holds, the last good one with these windows."""
         latest = self._follower.state
-        return self._held if latest and latest.head.held_reason else latest
+        if not (latest and latest.head.held_reason):
+            return latest
+        if self._held and self._held.windows is not latest.windows:
+            self._held.take_windows(latest.windows)  # its own would soon say nothing
+        return self._held
 
     @property
     def latest_head(self) -> Head | None:

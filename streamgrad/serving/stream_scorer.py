@@ -8,6 +8,7 @@ from streamgrad.features.featurize import Featurizer
 from streamgrad.features.rejects import RejectReport
 from streamgrad.features.rows import Rows
 from streamgrad.features.stages import staged
+from streamgrad.features.stages.event_order import in_event_order
 from streamgrad.jit import Array
 from streamgrad.learners.scoring import predict
 from streamgrad.model.state import ModelState
@@ -28,7 +29,10 @@ class StreamScorer:
 
     def _rows(self, stream: EventStream, labelled: bool) -> Iterator[Rows]:
         featurizer, scaling = Featurizer(self._model.spec), self._model.scaling
-        for events in staged(stream, self._model.spec, labelled):
+        spec, windows = self._model.spec, self._model.windows
+        if labelled:  # windows move on with the rows, as they would in a pipeline
+            stream, windows = in_event_order(stream, spec), windows.copy()
+        for events in staged(stream, spec, labelled, windows=windows):
             for part, rows in featurizer.parts(events, scaling, labelled):
                 self.rejects.note(featurizer, part, rows)
                 self.rejects.log_new()

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from streamgrad.features.computed.table import ROW
 from streamgrad.learners.network.shape import DENSE
 from streamgrad.model.records import Commit, Head, Progress
+from streamgrad.model.windows import WINDOW_BLOCK, window_blocks
 from streamgrad.protocol import chunks
 from streamgrad.protocol.chunks import parse_chunk
 from testbed.counting import counts
@@ -48,7 +50,11 @@ class Auditor:
         known = self.versions[state.head.version if version is None else version]
         assert state.head.commit_id == known.head.commit_id, "a reader is on another history"
         for name, slots in state.parameters.slots.items():
-            assert slots.tobytes() == known.slots[name].tobytes(), "readers disagree"
+            # A version that is held has the windows of a later one.
+            allowed = self.versions[known.head.version :] if name == WINDOW_BLOCK else [known]
+            assert any(slots.tobytes() == v.slots[name].tobytes() for v in allowed), (
+                "readers disagree"
+            )
 
     def _audit(self, commit):
         head, parent = commit.head, self.versions[-1] if self.versions else None
@@ -57,12 +63,18 @@ class Auditor:
             block.name: np.zeros(block.rows, block.types.slot)
             if starts_empty
             else parent.slots[block.name].copy()
-            for block in self._family.blocks
+            for block in (*self._family.blocks, *window_blocks(self._family.spec))
         }
         for part in commit.blocks:
             slots[part.name][part.rows["index"]] = part.rows[["gain", "values"]]
             self._world.happened["dense layers merged"] += part.name == DENSE
-            assert np.isfinite(part.rows["values"]).all(), "a weight is not finite"
+            is_finite = part.name == WINDOW_BLOCK or np.isfinite(part.rows["values"]).all()
+            assert is_finite, "a weight is not finite"
+        if WINDOW_BLOCK in slots:
+            in_windows = slots[WINDOW_BLOCK].view(ROW)["sums"][1:, 0].sum()
+            read = head.total("learned") + head.total("rejected")
+            assert in_windows == read, "the windows do not count each event once"
+            self._world.happened["event in a window"] += bool(read)
         values = {name: rows["values"] for name, rows in slots.items()}
         predictor = self._family.predictor(values, np.frombuffer(head.tuning), None)
         counted = counts(self._family.feature_weights(predictor))

@@ -44,6 +44,7 @@ CALM_ROUNDS = 100
 
 @functools.cache
 def simulated_config(warms_up, interval_s, family="linear"):
+    """The family "windows" is the linear one with a window, which gives no feature."""
     tables = {
         "source": {"topic": TOPIC, "format": "json", "stop_after_rejects": 0},
         "label": {"field": "y"},
@@ -52,6 +53,12 @@ def simulated_config(warms_up, interval_s, family="linear"):
         "sync": {"interval_s": interval_s, "warmup_s": 0.3, "snapshots_kept": 3}
         | {"snapshot_mb": 0.002, "rollback_s": 20, "alone_events": 5},
     }
+    if family == "windows":
+        tables["model"] |= {"family": "linear", "window_keys": 100}
+        tables["windows"] = {"seen": {"by": "partition", "over": "1d"}}
+        tables["derived"] = {"nothing": "seen / 0"}
+        tables["features"]["categorical"].append("nothing")
+        tables["sync"]["alone_rate"] = 0
     return msgspec.convert(tables, Config)
 
 

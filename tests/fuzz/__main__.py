@@ -6,6 +6,7 @@ second process, which runs the compiled kernels with bounds checks on. The two t
 
 import argparse
 import hashlib
+import importlib
 import json
 import os
 import subprocess
@@ -32,21 +33,21 @@ def failure(run, data):
     return ""
 
 
-def serve_compiled():
-    from tests.fuzz.targets import run
-
+def serve_compiled(target):
+    run = importlib.import_module(f"tests.fuzz.{target}").run
     for line in sys.stdin:
         print(failure(run, bytes.fromhex(line)).encode().hex(), flush=True)
 
 
-def fuzz(folder, seconds):
+def fuzz(folder, seconds, target):
     import atheris
 
     from tests.fuzz import plain
 
     plain.install()
     with atheris.instrument_imports(include=["streamgrad"], enable_loader_override=False):
-        from tests.fuzz.targets import run, seeds
+        module = importlib.import_module(f"tests.fuzz.{target}")
+    run, seeds = module.run, module.seeds
     warnings.simplefilter("ignore", RuntimeWarning)  # numpy's, for integers that are meant to wrap
 
     corpus, findings = folder / "corpus", folder / "findings"
@@ -56,7 +57,7 @@ def fuzz(folder, seconds):
         (corpus / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
     checked = {"NUMBA_BOUNDSCHECK": "1"}
     compiled = subprocess.Popen(
-        [sys.executable, "-m", "tests.fuzz", str(folder), "--compiled"],
+        [sys.executable, "-m", "tests.fuzz", str(folder), "--compiled", f"--target={target}"],
         env=os.environ | checked,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -89,5 +90,11 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path, metavar="FOLDER")
     parser.add_argument("--seconds", type=int, default=3600)
     parser.add_argument("--compiled", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument(
+        "--target", choices=["targets", "protobuf", "expressions"], default="targets"
+    )
     arguments = parser.parse_args()
-    serve_compiled() if arguments.compiled else fuzz(arguments.folder, arguments.seconds)
+    if arguments.compiled:
+        serve_compiled(arguments.target)
+    else:
+        fuzz(arguments.folder, arguments.seconds, arguments.target)

@@ -125,6 +125,7 @@ TWINS = {
     "signed": lambda number: wrap(int(number)),
     "unsigned": lambda number: int(number) % 2**64,
     "load_word": _load_word,
+    "store_word": lambda data, position, word: struct.pack_into("<q", data.array, position, word),
     "copy_bytes": _copy_bytes,
     "bytes_within": _bytes_within,
     "weigh_bytes": _weigh_bytes,

@@ -12,10 +12,11 @@ from random import Random
 import fastavro
 import numpy as np
 
-from streamgrad.codecs.avro.decoder import AvroDecoder
-from streamgrad.codecs.avro.framing import BareDecoder, FramedDecoder
+from streamgrad.codecs.avro.decoder import AvroDecoder, FramedAvro
+from streamgrad.codecs.avro.framing import BareDecoder
 from streamgrad.codecs.avro.schemas import fingerprint_frame
 from streamgrad.codecs.json.decoder import JsonDecoder
+from streamgrad.codecs.schema_finder import SchemaFinder
 from streamgrad.codecs.wire import frame_of, id_frame
 from streamgrad.config.conditions import parse_filter
 from streamgrad.events import reasons
@@ -161,7 +162,9 @@ def framed_avro(case, data):
     known = dict(zip(FRAMES, SCHEMAS, strict=True))
     payloads = data.split(b"\xfe\xfe\xfe")[:3]
     header = [("__value_schema_id", FRAMES[case % len(FRAMES)])]
-    cells = FramedDecoder(tree(case), known.get).decode(payloads, lambda _: header * (case > 200))
+    cells = SchemaFinder(FramedAvro(tree(case)), known.get).decode(
+        payloads, lambda _: header * (case > 200)
+    )
     for event, payload in enumerate(payloads):
         if cells.status[event] == reasons.OK and case <= 200:
             frame = frame_of(payload)

@@ -38,6 +38,11 @@ def test_a_network_keeps_them_too():
     )
 
 
+def test_windows_count_each_event_once_too():
+    happened = sum((simulate(seed, "windows") for seed in range(60)), Counter())
+    assert min(happened[kind] for kind in ("rollback", "server held", "event in a window")) >= 3
+
+
 def test_a_seed_replays():
     assert simulate(7) == simulate(7) != simulate(8)
 

@@ -68,8 +68,11 @@ class Registry(ThreadingHTTPServer):
 
     @staticmethod
     def _find(schemas, body):
-        wanted = json.loads(body["schema"])
-        return next((found for found in schemas if json.loads(found["schema"]) == wanted), None)
+        def meaning(stored):
+            text = stored["schema"]
+            return text if stored.get("schemaType") == "PROTOBUF" else json.loads(text)
+
+        return next((found for found in schemas if meaning(found) == meaning(body)), None)
 
 
 class _Handler(BaseHTTPRequestHandler):

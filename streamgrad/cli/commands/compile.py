@@ -26,6 +26,8 @@ def compile_kernels() -> None:
     """numba compiles for the types that it meets, so take the paths that real events take."""
     _take_topic_paths()
     _take_file_paths()
+    _take_computed_paths()
+    _take_protobuf_path()
     _merge_partitions()
 
 
@@ -83,3 +85,29 @@ def _take_topic_paths() -> None:
         model = ModelState.from_snapshot(rounds.finish().snapshot())
         Model(model).predict(table.to_pylist())
         Model(model).predict_one(table.to_pylist()[0])
+
+
+def _take_computed_paths() -> None:
+    from streamgrad.api import Model
+    from streamgrad.codecs.json.decoder import JsonDecoder
+    from streamgrad.codecs.json.encoder import encode_json
+    from streamgrad.config import parse_config
+    from streamgrad.events.stream import EventSlice
+    from streamgrad.model.state import ModelState
+    from streamgrad.producers.simulators.fraud import Fraud, fraud_config
+    from streamgrad.training.online.rounds import Rounds
+
+    events = [row for table in Fraud().events(_EVENTS) for row in table.to_pylist()]
+    network = fraud_config("fraud", "")
+    for text in (network, network.replace('"network"', '"linear"')):
+        rounds = Rounds(parse_config(text), 1, keeps_windows=True)
+        cells = JsonDecoder(rounds.model.spec.tree()).decode(encode_json(events))
+        rounds.learn(EventSlice(cells, "the simulator", range(_EVENTS)))
+        Model(ModelState.from_snapshot(rounds.finish().snapshot())).predict_one(events[0])
+
+
+def _take_protobuf_path() -> None:
+    from streamgrad.codecs.protobuf.decoder import FramedProtobuf
+    from streamgrad.events.paths import FieldTree
+
+    FramedProtobuf(FieldTree([])).decode([b""])

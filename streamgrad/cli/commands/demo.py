@@ -5,14 +5,19 @@ import click
 from streamgrad.cli.commands.compile import compile_kernels
 
 # The events or visits of each demo, and how many come a second.
-_SIZES = {None: (200_000, 10_000), "shipping": (60_000, 1500), "search": (15_000, 500)}
+_SIZES = {
+    None: (200_000, 10_000),
+    "shipping": (60_000, 1500),
+    "search": (15_000, 500),
+    "fraud": (60_000, 1500),
+}
 
 
 @click.command()
 @click.option(
     "--loop",
-    type=click.Choice(["shipping", "search"]),
-    help="Close the loop: the model sets prices or ranks results, and learns from what users do.",
+    type=click.Choice(["shipping", "search", "fraud"]),
+    help="Close the loop: the model prices, ranks or declines, and learns from what users do.",
 )
 @click.option(
     "--events",

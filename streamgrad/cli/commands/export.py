@@ -44,7 +44,7 @@ def export(config_path: Path, output: str, feature_names: bool) -> None:
         if feature_names:
             featurizer = Featurizer(model.spec)
             try:
-                events = latest_events(config, reader.cluster, model.spec, NAMING_EVENTS)
+                events = latest_events(config, reader.cluster, model, NAMING_EVENTS)
                 model.names = name_strongest(model, featurizer, [events])
             except (StreamgradError, Unavailable) as error:
                 log.warning("The file will name no features: %s", error)

@@ -48,7 +48,12 @@ def inspect(
     if row and not data:
         raise click.UsageError("--row needs DATA.")
     model = load_state(model_path)
-    slices = staged(FileStream(data, files_of(config_path, file_flags)), model.spec, labelled=False)
+    slices = staged(
+        FileStream(data, files_of(config_path, file_flags)),
+        model.spec,
+        False,
+        windows=model.windows,
+    )
     if row:
         show(explain_row(model, slices, row), as_json, _explanation_text)
         return

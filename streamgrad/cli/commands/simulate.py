@@ -113,6 +113,11 @@ _simulator_command(
     "Users search a phone shop, see ten results, and click on some.",
     "other phones are in fashion",
 )
+_simulator_command(
+    "fraud",
+    "Cards pay at shops; thieves test cards in bursts, and chargebacks come late.",
+    "thieves go more slowly",
+)
 
 
 def _publish(

@@ -127,19 +127,24 @@ def _learn_online(
 
 
 def _solve(source: TrainingInput, solver: Solver) -> tuple[ModelState, dict[str, Any]]:
+    from streamgrad.features.computed.table import empty_table
     from streamgrad.features.spec import Spec
     from streamgrad.features.stages import staged
+    from streamgrad.features.stages.event_order import in_event_order
     from streamgrad.training.batch.problem import open_problem
 
-    spec = Spec.of(source.config)
+    windows = empty_table(spec := Spec.of(source.config))
     with ExitStack() as stack:
         with progress("Reading") as advance:
-            slices = staged(source.stream(advance), spec, labelled=True)
+            slices = staged(
+                in_event_order(source.stream(advance), spec), spec, True, windows=windows
+            )
             problem = stack.enter_context(open_problem(spec, slices, solver))
         problem.census.report.log_new()
         with progress("Solving") as advance:
             solution = problem.solve(source.config.model, advance)
             model = problem.model(solution, advance)
+    model.take_windows(windows)
     return model, problem.status(model, solution)
 
 

@@ -69,7 +69,7 @@ def tune(
             config_file.write(f"# Tuned for --solver {solver.name}.\n".encode())
             config_file.write(config_toml(winner, Path(output).parent, list(grid)))
         if model_file:
-            write_state(fit.model(), model_file)
+            write_state(holdout.model(fit), model_file)
     show(report, as_json, _tuning_text)
     pictures.write("Grid search", _tuning_text(report), lambda: tuning_charts(report))
 

@@ -37,6 +37,8 @@ def _notes(status: dict[str, Any]) -> Iterator[str]:
         yield "Most events were rejected, so the model knows only the rest."
     if status.get("is_split_by_label"):
         yield "The partitions differ much in their labels, so one worker reads them all."
+    if crowded := status.get("keys_crowded_out"):
+        yield f"The windows forgot {crowded:,} keys for lack of room; raise model.window_keys."
     if field := status.get("sorted_by"):
         yield table(
             [[f'The rows are sorted by "{field}", so they were learned in a random order.']]

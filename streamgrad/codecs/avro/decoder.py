@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from streamgrad.codecs.avro import plan as ops
+from streamgrad.codecs.frames import NO_FRAMES, NO_START, find_body, with_frame
 from streamgrad.codecs.payloads import OUT_OF_ROOM, Headers, decode_payloads
+from streamgrad.codecs.wire import frame_of
 from streamgrad.events import reasons
 from streamgrad.events.cells import FLOAT, INTEGER, TEXT, TIME, Cells, Payloads, put_cell
 from streamgrad.events.paths import FieldTree
@@ -39,12 +41,6 @@ _MAX_ITEMS = 10 * reasons.MAX_VALUES
 _COUNTER, _OUTER_KEY = 0, 1
 
 
-# A frame is what comes before an event's body and names its schema. An event has it if the first
-# `compared` bytes match; the body starts after `length`.
-_FRAME = np.dtype(
-    [("compared", "i4"), ("length", "i4"), ("first_step", "i4"), ("bytes", "u1", (20,))]
-)
-_NO_STEP = -1
 _BINARY_OPS = frozenset({ops.DECIMAL, ops.FIXED_DECIMAL, ops.FIXED_UUID})
 
 
@@ -53,7 +49,7 @@ class FramedAvro:
 
     def __init__(self, tree: FieldTree) -> None:
         self._tree = tree
-        self._frames = np.zeros(0, _FRAME)
+        self._frames = NO_FRAMES
         self._steps = np.zeros(0, ops.STEP)
         self._stack = np.empty((reasons.MAX_DEPTH, 2), np.int64)
         self._symbols = bytearray()
@@ -62,14 +58,17 @@ class FramedAvro:
     def add(self, frame: bytes, schema: Any, length: int | None = None) -> ops.Plan:
         """`length` is for frames of which only the start is given."""
         plan = ops.Plan(schema, self._tree, self._symbols)
-        self._add_frame(frame, length or len(frame), len(self._steps))
+        self._frames = with_frame(self._frames, frame, len(self._steps), length)
         self._steps = np.concatenate([self._steps, plan.steps], dtype=ops.STEP)
         wanted = plan.steps["op"][plan.steps["field"] >= 0].tolist()
         self._has_binary_values |= not _BINARY_OPS.isdisjoint(wanted)
         return plan
 
+    def frame_of(self, payload: bytes) -> bytes:
+        return frame_of(payload)
+
     def refuse(self, frame: bytes) -> None:
-        self._add_frame(frame, len(frame), _NO_STEP)
+        self._frames = with_frame(self._frames, frame, NO_START)
 
     def decode(self, payloads: Payloads, headers: Headers | None = None) -> Cells:
         cells = decode_payloads(payloads, self.run, len(self._tree.fields), bytes(self._symbols))
@@ -77,10 +76,6 @@ class FramedAvro:
 
     def run(self, *arrays: Any) -> int:
         return _decode(self._frames, self._steps, self._stack, False, *arrays)
-
-    def _add_frame(self, frame: bytes, length: int, first_step: int) -> None:
-        row = np.array([(len(frame), length, first_step, list(frame.ljust(20)))], _FRAME)
-        self._frames = np.concatenate([row, self._frames])
 
 
 class AvroDecoder(FramedAvro):
@@ -271,6 +266,8 @@ def _decode_event(
             scale = value
         elif op == ops.GAP:
             kind, value = TEXT, position
+        elif op == ops.COUNT:
+            value = signed(step["size"])
         elif op == ops.ENUM or op == ops.UNION:
             if not 0 <= value < step["size"]:
                 return reasons.BAD_AVRO, count, position
@@ -334,19 +331,6 @@ def _decode_event(
             count += 1
 
 
-@inlined
-def _find_body(frames: Array, data: Array, position: int, length: int) -> tuple[int, int]:
-    """The first step of an event's schema, and where its body starts."""
-    for number in range(len(frames)):
-        frame, same = frames[number], 0
-        if frame["length"] <= length:
-            while same < frame["compared"] and data[position + same] == frame["bytes"][same]:
-                same += 1
-            if same == frame["compared"]:
-                return frame["first_step"], position + frame["length"]
-    return _NO_STEP, position
-
-
 @kernel
 def _decode(
     frames: Array,
@@ -366,12 +350,12 @@ def _decode(
         length, count = lengths[event], bounds[event]
         position = end if is_block and event else starts[event]
         end = (starts[0] if is_block else position) + max(length, 0)
-        first_step, body = _find_body(frames, data, position, length)
+        first_step, body = find_body(frames, data, position, length)
         if length < 0:
             reason = reasons.SKIPPED
         elif length > reasons.MAX_EVENT_BYTES and not is_block:
             reason = reasons.TOO_LARGE
-        elif first_step == _NO_STEP:
+        elif first_step == NO_START:
             reason = reasons.NOT_FRAMED
         else:
             reason, count, after = _decode_event(

@@ -49,12 +49,13 @@ FIXED = 16
 FIXED_DECIMAL = 17
 FIXED_UUID = 18
 GAP = 19  # a null in an array
-OPEN = 20  # an array or map
-NEXT = 21  # item: back `to` the first step of the item, or to the BLOCK before it
-JUMP = 22
-CALL = 23
-RETURN = 24
-DATA = 25  # a table row that is never run
+COUNT = 20  # gives `size`, to the field that counts an array's items
+OPEN = 21  # an array or map
+NEXT = 22  # item: back `to` the first step of the item, or to the BLOCK before it
+JUMP = 23
+CALL = 24
+RETURN = 25
+DATA = 26  # a table row that is never run
 
 GIVEN_SCALE = 2**31 - 1
 
@@ -197,9 +198,15 @@ class Plan:
         self._open_records.pop()
 
     def _collection(self, schema: dict[str, Any], place: Place) -> None:
+        counter = Place(None, self._tree.counter(place))
+        is_counted = schema["type"] == "array" and counter.is_read
+        if is_counted:
+            self._add(COUNT, counter)
         self._add(OPEN)
         block, first = self._add(BLOCK), len(self._rows)
         if schema["type"] == "array":
+            if is_counted:
+                self._add(COUNT, counter, size=1)
             self._value(schema["items"], place, is_item=True)
         else:
             names = () if place.path is None else tuple(self._tree.steps[place.path])

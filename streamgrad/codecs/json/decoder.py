@@ -303,6 +303,12 @@ def _decode_event(
                 return OUT_OF_ROOM if most == len(cells) else reasons.TOO_MANY_VALUES, count
             put_cell(cells, unsigned(count), field, key, kind, value, length)
             count += 1
+        is_item = depth > 0 and frame["closer"] == _CLOSE_ARRAY
+        if (is_item or byte == _OPEN_ARRAY) and not key and reader.names.counters[field] >= 0:
+            if count == most:
+                return OUT_OF_ROOM if most == len(cells) else reasons.TOO_MANY_VALUES, count
+            put_cell(cells, count, reader.names.counters[field], 0, INTEGER, signed(is_item), 0)
+            count += 1
         if opened:
             if depth == len(stack):
                 return reasons.TOO_DEEP, count

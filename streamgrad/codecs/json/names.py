@@ -16,7 +16,7 @@ from streamgrad.codecs.json.connect import unwrap
 from streamgrad.codecs.json.wrappers import without_wrapper
 from streamgrad.errors import listed, near_match
 from streamgrad.events import reasons
-from streamgrad.events.paths import FieldTree, flat_name
+from streamgrad.events.paths import NO_FIELD, FieldTree, Place, flat_name
 from streamgrad.jit import Array, inlined, signed
 
 NAMED = -1  # the kind of a cell that only shows that the event names its field
@@ -27,6 +27,7 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[^\W_A-Z]+|[A-Z][^\W_A-Z]*")
 class Names(NamedTuple):
     is_in_row: Array  # by field: whether it lies in the row of a change event
     is_named: Array  # by field, for one event
+    counters: Array  # by a name's number: that of the field that counts its items
     features: int
     has_flat_ones: bool
     are_checked: bool
@@ -44,7 +45,11 @@ def names_of(tree: FieldTree, are_checked: bool) -> tuple[Names, dict[str, int]]
             if spelling not in taken and not any(map(numbers.__contains__, parents)):
                 numbers.setdefault(spelling, 2 * count + number % count)
     is_in_row = np.array([flat_name(name, tree.row_path) != name for name in tree.fields], bool)
-    return Names(is_in_row, np.zeros(count, bool), tree.features, bool(flat), are_checked), numbers
+    counters = np.full(3 * count + 1, NO_FIELD)  # the last is for no field
+    counters[:count] = [tree.counter(Place(None, field)) for field in range(count)]
+    counters[count : 2 * count] = np.where(counters[:count] < 0, NO_FIELD, counters[:count] + count)
+    is_named = np.zeros(count, bool)
+    return Names(is_in_row, is_named, counters, tree.features, bool(flat), are_checked), numbers
 
 
 def _misspellings(path: str) -> set[str]:

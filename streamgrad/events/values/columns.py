@@ -39,7 +39,7 @@ def with_gaps_filled(times: Array, before: float) -> Array:
 
 
 @inlined
-def _as_millis(rule: Any, kind: int, value: int) -> float:
+def as_millis(rule: Any, kind: int, value: int) -> float:
     number, (fault, seconds) = as_number(kind, value), as_seconds(rule, kind, value)
     while abs(number) >= 1e11:
         number /= 1000
@@ -57,7 +57,7 @@ def _read_column(
                 kind, value = read_rare_quantity(readings, cells.data, cell)
                 if kind != MISSING and kind != TEXT:
                     found[event] = (
-                        _as_millis(readings.rules[field], kind, value)
+                        as_millis(readings.rules[field], kind, value)
                         if as_times
                         else as_number(kind, value)
                     )

@@ -149,3 +149,15 @@ def quantity_of(text: str) -> int | float | str | None:
 @cache
 def _usual() -> Readings:
     return usual_readings(1)
+
+
+def micros_of(text: str) -> int:
+    """The time that text stands for, since 1970. Raises ValueError."""
+    kind, value, number, seconds = _read_first(_usual(), *text_cells(0, [text]))
+    if kind == TIME:
+        return value
+    if kind not in (INTEGER, FLOAT) or (number and not seconds):
+        raise ValueError("it is no time")
+    units = (per for per in (1, 10**3, 10**6, 10**9) if number // per == seconds)
+    exact = value if kind == INTEGER else number
+    return next((int(exact * MICROS_A_SECOND // per) for per in units), seconds * MICROS_A_SECOND)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from streamgrad.codecs.wire import JSON, Encoded, Wire, with_frames
 from streamgrad.errors import DataError
+from streamgrad.events.message_fields import MessageParts
 from streamgrad.files.dumps.kcat import read_kcat
 from streamgrad.files.dumps.messages import Messages
 from streamgrad.files.dumps.recording import Recording
@@ -45,4 +46,7 @@ def read_dump(stream: ByteStream) -> Iterator[tuple[Encoded, float | None]]:
             payloads, done = messages.values.tolist(), done + messages.size
             if wire.framing == "confluent" and any(messages.headers):
                 payloads = with_frames(payloads, messages.headers.tolist())
-            yield Encoded(payloads, *wire), done / dump.events if dump.events else None
+            parts = MessageParts(
+                messages.keys.tolist(), messages.timestamps.tolist(), messages.headers.tolist()
+            )
+            yield Encoded(payloads, *wire, parts), done / dump.events if dump.events else None

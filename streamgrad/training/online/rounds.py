@@ -39,13 +39,14 @@ class Rounds:
         seed: ModelState | None = None,
         on_scores: OnScores | None = None,
         on_rejects: Callable[[list[Reject]], None] = lambda rejects: None,
+        keeps_windows: bool = False,
     ) -> None:
         founding = first_commit(Spec.of(config), _MODEL_ID, _TOPIC_IDS, {_ROWS: 0}, seed=seed)
         self.model = ModelState.founded_by(founding)
-        self.worker = Worker(config, self.model, on_scores)
+        self.worker = Worker(config, self.model, on_scores, keeps_windows)
         self.worker.start({_ROWS: 0}, workers)
         self.events = 0
-        self._reducer = Reducer(config.model)
+        self._reducer = Reducer(config)
         self._workers = workers
         self._is_timed, self._latest_ms = parse_delay(config.label.delay).is_time, 0.0
         self._on_rejects = on_rejects

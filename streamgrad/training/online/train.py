@@ -13,8 +13,10 @@ from streamgrad.events.cells import Cells
 from streamgrad.events.read_ahead import SLICES_AHEAD, read_ahead
 from streamgrad.events.spool import Spool
 from streamgrad.events.stream import EventSlice, EventStream
+from streamgrad.features.computed.table import empty_table
 from streamgrad.features.spec import Spec
 from streamgrad.features.stages import staged
+from streamgrad.features.stages.event_order import in_event_order
 from streamgrad.jit import Array
 from streamgrad.model.costs import Scores, Sums
 from streamgrad.model.file import load_state
@@ -34,11 +36,11 @@ def train_in_any_order(
     config: Config, stream: EventStream, workers: int, passes: Passes
 ) -> tuple[ModelState, str | None]:
     """Learn the rows again, shuffled, if they prove to be sorted; and say by which field."""
-    spec = _spec_of(config)
-    sortedness, kept = Sortedness(spec), []
+    spec, windows = _spec_of(config), first_windows(config)
+    sortedness, kept, stream = Sortedness(spec), [], in_event_order(stream, spec)
 
     def watched() -> Iterator[EventSlice]:
-        for events in staged(stream, spec, labelled=True):
+        for events in staged(stream, spec, True, windows=windows):
             sortedness.observe(events.cells)
             if not stream.is_repeatable and sortedness.is_possible:
                 kept.append((spool.write(events.cells), events.origin, events.rows))
@@ -46,15 +48,17 @@ def train_in_any_order(
 
     with tempfile.TemporaryFile() as file:
         spool = Spool(file)
-        model = _learn(config, watched(), workers, passes)
+        model = _learn(config, watched(), windows, workers, passes)
         if (field := sortedness.sorted_by) is None:
             return model, None
         again = (
-            staged(stream, spec, labelled=True)
+            staged(stream, spec, True, windows=first_windows(config))
             if stream.is_repeatable
             else (EventSlice(spool.read(at), origin, rows) for at, origin, rows in kept)
         )
-        return _learn(config, again, workers, passes._replace(shuffle=True), logs=False), field
+        return _learn(
+            config, again, windows, workers, passes._replace(shuffle=True), logs=False
+        ), field
 
 
 def train(
@@ -65,8 +69,18 @@ def train(
     on_predictions: OnPredictions | None = None,
 ) -> ModelState:
     """`on_predictions` gets the rows' predictions, each by the model of `label.delay` before."""
-    slices = staged(stream, _spec_of(config), labelled=True)
-    return _learn(config, slices, workers, passes or Passes(), on_predictions)
+    spec, windows = _spec_of(config), first_windows(config)
+    stream = stream if on_predictions else in_event_order(stream, spec)
+    slices = staged(stream, spec, True, windows=windows)
+    return _learn(config, slices, windows, workers, passes or Passes(), on_predictions)
+
+
+def first_windows(config: Config) -> Array:
+    """Those of the model that it starts from, if they are defined alike; or else empty ones."""
+    spec, path = Spec.of(config), config.model.start_from
+    if spec.windows and path and (seed := load_state(path)).spec.counts_as(spec):
+        return seed.windows
+    return empty_table(spec)
 
 
 def _spec_of(config: Config) -> Spec:
@@ -78,6 +92,7 @@ def _spec_of(config: Config) -> Spec:
 def _learn(
     config: Config,
     slices: Iterator[EventSlice],
+    windows: Array,
     workers: int,
     passes: Passes,
     on_predictions: OnPredictions | None = None,
@@ -105,6 +120,7 @@ def _learn(
         while latest_events - len(latest[0].status) >= naming_events:
             latest_events -= len(latest.popleft().status)
     model = rounds.finish()
+    model.take_windows(windows)
     require_absence_is_no_class(model)
     model.names = name_strongest(model, rounds.worker.featurizer, latest)
     return model

@@ -15,10 +15,12 @@ from streamgrad.errors import ConfigError, DataError
 from streamgrad.events.reasons import OK
 from streamgrad.events.spool import Spool, select
 from streamgrad.events.stream import EventSlice, EventStream
+from streamgrad.features.computed.table import empty_table
 from streamgrad.features.layout import table_size
 from streamgrad.features.scaling import read_scaling
 from streamgrad.features.spec import Spec
 from streamgrad.features.stages import staged
+from streamgrad.features.stages.event_order import in_event_order
 from streamgrad.jit import Array
 from streamgrad.learners.families import family_of
 from streamgrad.learners.family import Predictor
@@ -72,9 +74,10 @@ class Holdout:
         self, config: Config, stream: EventStream, splitting: Splitting, spool: Spool
     ) -> None:
         spec, self._spool = Spec.of(config), spool
+        stream, self._windows = in_event_order(stream, spec), empty_table(spec)
         times = _times(spec, stream, splitting.time_field) if splitting.time_field else None
         sortedness, self._stored = Sortedness(spec), []
-        for events in staged(stream, spec, labelled=True):
+        for events in staged(stream, spec, True, windows=self._windows):
             sortedness.observe(events.cells)
             self._stored.append((spool.write(events.cells), events.origin, events.rows))
         self._passes = Passes(shuffle=bool(sortedness.sorted_by) and not splitting.by_time)
@@ -107,7 +110,7 @@ class Holdout:
             events = np.flatnonzero((ranks >= part.start) & (ranks < part.stop))
             if len(events):
                 cells = select(self._spool.read(position), events)
-                yield EventSlice(cells, origin, rows[0] + events)
+                yield EventSlice(cells, origin, np.asarray(rows)[events])
 
     def fits(
         self, configs: Sequence[Config], solver: Solver, part: range
@@ -144,6 +147,10 @@ class Holdout:
         if isinstance(fit, DataError):
             raise fit
         return fit
+
+    def model(self, fit: Fit) -> ModelState:
+        (model := fit.model()).take_windows(self._windows)
+        return model
 
     def losses(self, fits: Sequence[Fit], part: range) -> list[MeasuredLoss]:
         """Of fits that share a spec and a scaling, in one pass."""
@@ -212,7 +219,14 @@ def _times(spec: Spec, stream: EventStream, field: str) -> Array:
     """Each event's time, in a read of its own, since the model need not use the field."""
     if not stream.is_repeatable or field == spec.label.field:
         raise ConfigError("--time-field takes a field other than the label, of files or a topic")
-    clock = replace(spec, features=Features(linear=(field,)))
+    clock = replace(
+        spec,
+        features=Features(linear=(field,)),
+        windows={},
+        derived={
+            n: spec.derived[n] for n in spec.computed.behind(spec.label.fields) if n in spec.derived
+        },
+    )
     featurizer, unscaled, times = batch_featurizer(clock), read_scaling(None, clock), []
     quiet = copy.copy(stream)
     quiet.on_progress = None

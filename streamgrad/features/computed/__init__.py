@@ -1,0 +1,1 @@
+"""Fields that are computed from others: expressions, and windows over earlier events."""
