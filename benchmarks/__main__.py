@@ -18,6 +18,7 @@ SELF_CONTAINED = [
     "join",
     "metrics",
     "shift",
+    "decisions",
     "fraud",
     "computing",
 ]
@@ -36,6 +37,7 @@ ON_PUBLIC_DATA = [
 FAULTS = ["endurance kills", "endurance resume", "endurance soak", "fault_seeds"]
 FAULTS += ["endurance kills --family network", "fault_seeds --family network --seeds 1000"]
 FAULTS += ["endurance kills --windows --kills 20", "fault_seeds --family windows --seeds 2000"]
+FAULTS += ["fault_seeds --family loop --seeds 5000"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -7,6 +7,7 @@ import traceback
 from collections import Counter
 
 from streamgrad.learners.families import FAMILIES
+from testbed.simulation.loop import simulate_loop
 from testbed.simulation.world import simulate
 
 
@@ -14,13 +15,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10_000)
     parser.add_argument("--first", type=int, default=0, help="replay one with --seeds 1")
-    parser.add_argument("--family", choices=[*FAMILIES, "windows"], default="linear")
+    parser.add_argument("--family", choices=[*FAMILIES, "windows", "loop"], default="linear")
     options = parser.parse_args()
     happened: Counter[str] = Counter()
     failed, began_s = [], time.process_time()
     for seed in range(options.first, options.first + options.seeds):
         try:
-            happened += simulate(seed, options.family)
+            happened += (
+                simulate_loop(seed) if options.family == "loop" else simulate(seed, options.family)
+            )
         except Exception:
             failed.append(seed)
             print(f"seed {seed}: {traceback.format_exc(limit=-3)}", flush=True)

@@ -49,7 +49,7 @@ def served_loss(folder, name, config, table):
     (folder / f"{name}.toml").write_text(config)
     table.to_parquet(data := folder / f"{name}.parquet")
     arguments = "-c", folder / f"{name}.toml", "-o", folder / "model"
-    return report("train", data, *arguments)["progressive_served_loss"]
+    return report("train", data, *arguments)["served_loss"]
 
 
 def main(folder, broker, events, seed, family):
@@ -67,10 +67,8 @@ def main(folder, broker, events, seed, family):
             pipeline.config_path.write_text(config_of(pipeline.name))
             pipeline.run("produce", folder / "payments.parquet", *key)
             status = pipeline.report("run", "--workers", workers, "--until-end")
-        losses[f"{workers} worker(s), {'keyed' if key else 'unkeyed'}"] = status[
-            "progressive_served_loss"
-        ]
-    print_header(family, "served log loss", "against exact windows")
+        losses[f"{workers} worker(s), {'keyed' if key else 'unkeyed'}"] = status["served_loss"]
+    print_header(family, "served log loss, last 50,000", "against exact windows")
     for name, loss in losses.items():
         print_row(name, f"{loss:.4f}", f"{loss / exact - 1:+.1%}")
 

@@ -11,6 +11,7 @@ from streamgrad.consumers.runtime.vanished_log import VanishedLog
 from streamgrad.kafka.cluster import Cluster
 from streamgrad.kafka.leadership import Leadership
 from streamgrad.kafka.logs import KafkaLog
+from streamgrad.kafka.own_topics import TopicWatch
 from streamgrad.model.file import load_state
 from streamgrad.protocol.guard import explain_guard
 from streamgrad.protocol.ports import Topics
@@ -56,14 +57,18 @@ def reducer_loop(
         yield ReducerLoop(config, ports)
 
 
-def reducer_step(loop: ReducerLoop) -> Callable[[], None]:
+def reducer_step(loop: ReducerLoop, watch: TopicWatch) -> Callable[[], None]:
     """A step of the loop that logs what the guard does, and what has vanished."""
     logged: tuple[str | None, bool] = None, False
     vanished, is_split = VanishedLog("events"), False
+    refusal: str | None = None
 
     def step() -> None:
-        nonlocal logged, is_split
+        nonlocal logged, is_split, refusal
+        watch.check()
         loop.step(time.time())
+        if loop.stats.trim_refusal != refusal and (refusal := loop.stats.trim_refusal):
+            log.warning("%s. Learning goes on, but our topics grow without end", refusal)
         if model := loop.follower.state:
             vanished.note(model.vanished_fields)
         if model and (state := (model.head.held_reason, model.head.guard.is_on_trial)) != logged:
@@ -80,5 +85,6 @@ def reducer_step(loop: ReducerLoop) -> Callable[[], None]:
 def run_reducer(
     config: Config, should_stop: Callable[[], bool], metrics: tuple[str, int] | None
 ) -> None:
-    with open_reducer(config, Cluster(config.kafka_properties()), metrics) as loop:
-        step_until(should_stop, reducer_step(loop))
+    cluster = Cluster(config.kafka_properties())
+    with open_reducer(config, cluster, metrics) as loop:
+        step_until(should_stop, reducer_step(loop, TopicWatch(cluster, config.names)))

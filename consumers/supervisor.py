@@ -12,6 +12,7 @@ from streamgrad.consumers.runtime.service import patiently, step_until
 from streamgrad.features.spec import Spec
 from streamgrad.kafka.cluster import Cluster
 from streamgrad.kafka.decoding import MessageDecoder
+from streamgrad.kafka.own_topics import TopicWatch
 from streamgrad.model.records import Partition
 from streamgrad.model.state import ModelState
 from streamgrad.reports.status import lags
@@ -42,7 +43,7 @@ class Backlog:
 
 def await_source(config: Config, cluster: Cluster, children: Children) -> None:
     """The join creates the topic that it writes."""
-    topics = config.require_source().topics
+    topics = config.learned_topics
     while config.join is not None and len(patiently(lambda: cluster.describe(topics))) < len(
         topics
     ):
@@ -74,7 +75,7 @@ def supervise(
     with open_reducer(config, cluster, metrics) as loop:
         patiently(loop.follower.catch_up)
         children.release()
-        step = reducer_step(loop)
+        step = reducer_step(loop, TopicWatch(cluster, config.names))
 
         def is_done() -> bool:
             children.restart_killed()

@@ -10,6 +10,7 @@ from streamgrad.consumers.runtime.service import connect, new_id, open_topics, s
 from streamgrad.consumers.runtime.vanished_log import VanishedLog
 from streamgrad.errors import Unavailable
 from streamgrad.kafka.logs import KafkaLog, KafkaRejects
+from streamgrad.kafka.own_topics import TopicWatch
 from streamgrad.kafka.source import KafkaMember
 from streamgrad.protocol.worker_loop import WorkerLoop, WorkerPorts
 
@@ -45,10 +46,13 @@ def run_worker(
             from streamgrad.monitoring.endpoints import monitor_worker
 
             monitor_worker(config, cluster, loop, source, metrics)
+        watch = TopicWatch(cluster, names)
         active_s, vanished = time.monotonic(), VanishedLog("events")
 
         def step() -> None:
             nonlocal active_s
+            if not supervised:
+                watch.check()
             loop.step(now_s := time.monotonic())
             if loop.worker and not supervised and not loop.worker.has_work:
                 vanished.note(loop.worker.model.vanished_fields)

@@ -137,6 +137,10 @@ class Model:
         *,
         step: float | None = None,
         cost: float = 0.0,
+        below_cost: bool = False,
+        floor: float | None = None,
+        previous: float | None = None,
+        max_change: float | None = None,
         field: str = "price",
         explore: float | None = None,
         id: str | None = None,
@@ -144,6 +148,12 @@ class Model:
     ) -> Offer:
         """The price with the best expected revenue, or margin over `cost`, or one to explore."""
         amounts = {"min": min, "max": max, "step": step, "cost": cost}
+        amounts |= {
+            "below_cost": below_cost,
+            "floor": floor,
+            "previous": previous,
+            "max_change": max_change,
+        }
         request = _checked(PriceRequest, **amounts, field=field, explore=explore, id=id, log=log)
         request.context = msgspec.Raw(_encode(context))
         return self._answerer.price(request)
@@ -172,7 +182,9 @@ class LiveModel(Model):
 
     def __init__(self, follower: Follower, serve: Serve, seed: int | None = None) -> None:
         self._follower = follower
-        self._answerer = Answerer(follower.versions, serve.explore, follower.decision_log, seed)
+        self._answerer = Answerer(
+            follower.versions, serve.explore, follower.decision_log, seed, serve.options_logged
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -185,9 +197,9 @@ class LiveModel(Model):
         """How long ago the model was last known to be the newest."""
         return self._follower.age_s
 
-    def outcome(self, id: str, position: int | None = None) -> None:
-        """Report that a user took an offer, or chose the result at `position`."""
-        self._answerer.outcome(_checked(OutcomeRequest, id=id, position=position))
+    def outcome(self, id: str, position: int | None = None, value: float | None = None) -> None:
+        """Report that a user took an offer, or chose the result at `position`; and its worth."""
+        self._answerer.outcome(_checked(OutcomeRequest, id=id, position=position, value=value))
 
     def close(self) -> None:
         """Stop following, and deliver what is still to be logged."""

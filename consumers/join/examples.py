@@ -1,30 +1,36 @@
 """Turns a decision and its outcomes into labelled examples. An event's own bytes are kept."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import msgspec
-from msgspec.structs import astuple
 from xxhash import xxh3_64_intdigest
 
 from streamgrad.config import Config, Join, LabelValue
-from streamgrad.config.join import LOGGED_FIELD, POSITION_FIELD
+from streamgrad.config.join import LOGGED_FIELD, OPTIONS_FIELD, POSITION_FIELD, PROBABILITY_FIELD
+from streamgrad.config.model import LABEL_KINDS
+from streamgrad.consumers.join.early import Stage
+from streamgrad.consumers.join.outcomes import NOT_JSON, Outcome, field_of, item_hash, parsed
 from streamgrad.errors import ConfigError
 from streamgrad.events.values.categories import category_of
 from streamgrad.events.values.readings import usual_readings
 
 MAX_DECISION_BYTES = 990_000  # so that an example, with its label, fits in a message
-_NOT_JSON = (ValueError, RecursionError, msgspec.DecodeError)
 _CLOSING_BRACE = ord("}")
-_LOGGED_KEY = b',"%b":' % LOGGED_FIELD.encode()
+_LOGGED_KEY, _PROBABILITY_KEY, _OPTIONS_KEY = (
+    b',"%b":' % name.encode() for name in (LOGGED_FIELD, PROBABILITY_FIELD, OPTIONS_FIELD)
+)
 _encode = msgspec.json.Encoder().encode
 
 
 class _Decision(msgspec.Struct, gc=False):
     events: list[msgspec.Raw] | None = None
     predictions: Any = None
+    probabilities: Any = None
+    options: msgspec.Raw = msgspec.Raw()
 
 
 _decode_decision = msgspec.json.Decoder(_Decision).decode
@@ -50,96 +56,135 @@ def require_join(config: Config) -> Join:
     positives = map(category, named if isinstance(named, tuple) else [named])
     if config.label.negative == () and category(0) in positives:
         raise ConfigError("the join labels negatives 0, as label.positive is; set label.negative")
+    if LABEL_KINDS[config.model.loss] == "classes":
+        raise ConfigError(
+            "the join's labels are whether an outcome came, or its value; not classes"
+        )
+    if len(join.waits_ms) > 1 and config.model.quantile:
+        raise ConfigError(
+            "a quantile cannot be learned from early outcomes; set join.early = false"
+        )
     if config.label.negatives_kept < 1:
         raise ConfigError("with a [join], use join.negatives_kept in place of label.negatives_kept")
     return join
 
 
 class Labeller:
-    def __init__(self, config: Config, counts: Counter[str]) -> None:
-        join, label = require_join(config), config.label
-        self._item = join.item
-        self._kept_below = join.negatives_kept * 2**64 if join.negatives_kept < 1 else None
-        self._counts = counts
+    """Of one stage. Where there is only one, each event gives one example."""
+
+    def __init__(self, config: Config, counts: Counter[str], stage: Stage | None = None) -> None:
+        join, self._label = require_join(config), config.label
+        self._item, self._negatives_kept = join.item, join.negatives_kept
+        self._counts, self._stage = counts, stage
+        self._kind = LABEL_KINDS[config.model.loss]
+        self._is_late = stage is not None and stage.number > 0
         # Each result of a page is scored as if it came first, which only the first did.
         self._most_logged = 1 if POSITION_FIELD in config.used else None
-
-        def ending(named: LabelValue | tuple[LabelValue, ...], usual: int, weight: float) -> bytes:
-            value = (named or (usual,))[0] if isinstance(named, tuple) else named
-            fields = {label.field: value} | ({label.weight: weight} if label.weight else {})
-            return b"," + msgspec.json.encode(fields)[1:]
-
-        self._positive = ending(label.positive, 1, 1)
-        self._negative = ending(label.negative, 0, 1 / join.negatives_kept)
+        self._positive = self._ending(_first(self._label.positive, 1), 1)
+        self._negative = self._ending(_first(self._label.negative, 0), 1 / join.negatives_kept)
 
     def examples(
-        self, key: bytes, decision: bytes, outcomes: Sequence[bytes | None]
-    ) -> list[bytes] | None:
-        """None if the decision cannot be read."""
+        self, key: bytes, time_ms: int, record: bytes, outcomes: Sequence[Outcome]
+    ) -> list[bytes] | str:
+        """Or else why the decision is left out."""
+        if self._stage and self._is_late and not outcomes:
+            self._stage.note(time_ms, (), 0)
+            return []
         try:
-            listed, predictions = astuple(_decode_decision(decision))
-        except _NOT_JSON:
-            return None
-        events = [decision.rstrip()] if listed is None else list(map(bytes, listed))
-        chosen = self._chosen(events, outcomes) if outcomes else ()
-        logged = predictions[: self._most_logged] if listed and type(predictions) is list else ()
-        examples, kept_below = [], self._kept_below
+            decision = _decode_decision(record)
+        except NOT_JSON:
+            return "unreadable"
+        events = [record.rstrip()] if decision.events is None else list(map(bytes, decision.events))
+        if any(event[-1] != _CLOSING_BRACE for event in events):
+            return "unreadable"
+        if (values := self._values(time_ms, events, outcomes)) is None:
+            return "unclear"
+        is_ours = decision.events is not None
+        predictions = _floats(decision.predictions, is_ours)[: self._most_logged]
+        chances, examples = _floats(decision.probabilities, is_ours), []
         for number, event in enumerate(events):
-            if event[-1] != _CLOSING_BRACE:
-                return None
-            if number in chosen:
-                ending = self._positive
-            # By a hash, so that doing the work again keeps the same ones.
-            elif kept_below is None or xxh3_64_intdigest(key, number) < kept_below:
-                ending = self._negative
+            prediction = predictions[number] if number < len(predictions) else None
+            if number in values:
+                is_plain = self._kind == "binary"
+                ending = self._positive if is_plain else self._ending(values[number], 1)
+                share = self._stage.positive_share if self._stage else 1.0
             else:
+                ending, share = self._negative, self._negatives_kept
+                share *= self._stage.negative_share(prediction, len(events)) if self._stage else 1
+            # By a hash, so that doing the work again keeps the same ones.
+            copies = 1 if share == 1 else int(share + xxh3_64_intdigest(key, number) / 2**64)
+            if not copies:
                 continue
-            if number < len(logged) and type(logged[number]) is float:
-                ending = _LOGGED_KEY + _encode(logged[number]) + ending
+            if prediction is not None:
+                ending = _LOGGED_KEY + _encode(prediction) + ending
+            if number < len(chances):
+                ending = _PROBABILITY_KEY + _encode(chances[number]) + ending
+            if number == 0 and is_ours and len(decision.options):
+                ending = _OPTIONS_KEY + bytes(decision.options) + ending
             opened = event[:-1].rstrip()
-            examples.append(opened + (ending[1:] if opened[-1:] == b"{" else ending))
-        if chosen:
-            self._counts["positive"] += len(chosen)
+            examples += [opened + (ending[1:] if opened[-1:] == b"{" else ending)] * copies
+            if number in values:
+                self._counts["positive"] += copies
         return examples
 
-    def _chosen(self, events: list[bytes], outcomes: Sequence[bytes | None]) -> set[int]:
-        items = [_field(event, self._item) for event in events] if self._item else []
-        chosen: set[int] = set()
-        for outcome in outcomes:
-            named = self._named(outcome, len(events), items)
-            if named is None:
-                self._counts["unclear"] += 1
-            elif named:
-                self._counts["repeated" if chosen.issuperset(named) else "matched"] += 1
-                chosen.update(named)
-        return chosen
+    def _ending(self, label: LabelValue, weight: float) -> bytes:
+        weighted = {self._label.weight: weight} if self._label.weight else {}
+        return b"," + _encode({self._label.field: label} | weighted)[1:]
 
-    def _named(
-        self, outcome: bytes | None, count: int, items: list[str | None]
-    ) -> list[int] | None:
-        """The events that an outcome speaks of, or None if it does not say."""
-        has_items = any(items)
-        if count == 1 and not has_items:
-            return [0]
-        if has_items and (item := _field(outcome, self._item or "")):
-            return [number for number, other in enumerate(items) if other == item]
-        position = _field(outcome, "position") or ""
-        is_valid = position.isascii() and position.isdigit() and len(position) < 9
-        return [int(position) - 1] if is_valid and 1 <= int(position) <= count else None
+    def _values(
+        self, time_ms: int, events: list[bytes], outcomes: Sequence[Outcome]
+    ) -> dict[int, float] | None:
+        """By event, what this stage has to tell of it. None if an outcome does not say which."""
+        named = []
+        if outcomes:
+            items = (
+                [item_hash(field_of(parsed(e), self._item)) for e in events] if self._item else []
+            )
+            named = [_named(outcome, len(events), items) for outcome in outcomes]
+        if unclear := named.count(None):
+            self._counts["unclear outcomes"] += unclear
+            return None
+        values = self._by_then(outcomes, named, math.inf) if outcomes else {}
+        if values:
+            matched = len({tuple(numbers) for numbers in named if numbers})
+            self._counts.update(matched=matched, repeated=sum(map(bool, named)) - matched)
+        if not (stage := self._stage):
+            return values
+        early = self._by_then(outcomes, named, stage.first_wait_ms).values()
+        if self._is_late:
+            told = self._by_then(outcomes, named, stage.last_wait_ms)
+            changes = {number: value - told.get(number, 0) for number, value in values.items()}
+            least = 0 if self._kind == "count" else -math.inf
+            values = {n: change for n, change in changes.items() if change and change > least}
+        stage.note(time_ms, early, len(values))
+        return values
+
+    def _by_then(
+        self, outcomes: Sequence[Outcome], named: Sequence[list[int] | None], wait_ms: float
+    ) -> dict[int, float]:
+        """Of several values for one event the last counts, so that a retry adds nothing."""
+        return {
+            number: value if value == value and self._kind != "binary" else 1.0
+            for (delay_ms, _, _, value), numbers in zip(outcomes, named, strict=True)
+            if delay_ms <= wait_ms
+            for number in numbers or ()
+        }
 
 
-def _field(record: bytes | None, path: str) -> str | None:
-    """A field's value as text, so that 7, 7.0 and "7" are one.
+def _named(outcome: Outcome, count: int, items: list[int]) -> list[int] | None:
+    """The events that an outcome speaks of, or None if it does not say."""
+    has_items = any(items)
+    if count == 1 and not has_items:
+        return [0]
+    if has_items and outcome.item:
+        return [number for number, item in enumerate(items) if item == outcome.item]
+    return [outcome.position - 1] if 1 <= outcome.position <= count else None
 
-    >>> _field(b'{"item": {"id": 7.0}}', "item.id"), _field(b"[]", "item")
-    ('7', None)
-    """
-    try:
-        value: Any = msgspec.json.decode(record or b"")
-        for name in [path] if path in value else path.split("."):
-            value = value[name]
-    except (*_NOT_JSON, KeyError, TypeError):
-        return None
-    if type(value) is float and value.is_integer():
-        value = int(value)
-    return None if value is None else str(value)
+
+def _first(named: LabelValue | tuple[LabelValue, ...], usual: int) -> LabelValue:
+    return (named or (usual,))[0] if isinstance(named, tuple) else named
+
+
+def _floats(listed: Any, is_ours: bool) -> list[float]:
+    is_sound = is_ours and type(listed) is list and all(type(value) is float for value in listed)
+    return listed if is_sound else []

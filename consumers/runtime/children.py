@@ -2,8 +2,11 @@
 
 import logging
 import os
+import signal
 import subprocess
 import sys
+import time
+from collections import Counter
 from pathlib import Path
 
 from streamgrad.config import Config
@@ -11,6 +14,10 @@ from streamgrad.consumers.runtime.service import SUPERVISOR_VARIABLE
 from streamgrad.errors import StreamgradError
 
 log = logging.getLogger(__name__)
+
+_SETTLED_S = 30.0  # a child that lasts so long did start
+_MOST_FALSE_STARTS = 5
+_FIRST_PAUSE_S = 0.5
 
 
 class Children:
@@ -36,6 +43,9 @@ class Children:
                 command += [f"--metrics-host={metrics[0]}", f"--metrics-port={port}"]
         self._config_path = config_path
         self._is_released = False
+        self._started_s: dict[str, float] = {}
+        self._false_starts: Counter[str] = Counter()  # in a row
+        self._due_s: dict[str, float] = {}  # of those that are to be started again
         self._processes = {name: self._start(name) for name in self._commands}
 
     def release(self) -> None:
@@ -51,8 +61,11 @@ class Children:
                 continue
             if code > 0:
                 raise StreamgradError(f"{name} stopped; its message is above")
-            log.warning("%s was stopped from outside; starting it again", name.capitalize())
-            self._processes[name] = self._start(name)
+            if name not in self._due_s:
+                self._due_s[name] = time.monotonic() + self._pause_s(name, code)
+            if time.monotonic() >= self._due_s[name]:
+                del self._due_s[name]
+                self._processes[name] = self._start(name)
 
     def terminate(self) -> None:
         for process in self._processes.values():
@@ -67,7 +80,20 @@ class Children:
             process.wait()
         self.release()
 
+    def _pause_s(self, name: str, code: int) -> float:
+        is_false_start = time.monotonic() - self._started_s[name] < _SETTLED_S
+        count = self._false_starts[name] = self._false_starts[name] + 1 if is_false_start else 0
+        cause = signal.Signals(-code).name if code else "a signal"
+        if count >= _MOST_FALSE_STARTS:
+            raise StreamgradError(
+                f"{name} was ended by {cause} soon after each of {count} starts; "
+                "if that is SIGKILL, it may have run out of memory"
+            )
+        log.warning("%s was ended by %s; starting it again", name.capitalize(), cause)
+        return _FIRST_PAUSE_S * (2.0 ** max(count - 1, 0) - 1)
+
     def _start(self, name: str) -> subprocess.Popen[bytes]:
+        self._started_s[name] = time.monotonic()
         command = [*self._commands[name], "--supervised", f"--config={self._config_path}"]
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "streamgrad", "--quiet", *command],

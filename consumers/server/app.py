@@ -48,12 +48,17 @@ class _Refusal(Exception):
 
 class App:
     def __init__(
-        self, follower: Follower, answerer: Answerer, max_body: int, token: str | None
+        self,
+        follower: Follower,
+        answerer: Answerer,
+        max_body: int,
+        token: str | None,
+        pipeline: str | None = None,
     ) -> None:
         self._follower = follower
         self._max_body = max_body
         self._token = token.encode() if token else None
-        self._metrics = ServerMetrics(follower, OPERATIONS, self._vanished_fields)
+        self._metrics = ServerMetrics(follower, OPERATIONS, self._vanished_fields, pipeline)
         self._answerer, self._vanished_log, self._requests = answerer, VanishedLog("requests"), 0
         self._routes = {
             path: _Route(
@@ -109,13 +114,15 @@ class App:
         return fields
 
     def _health(self, without_model: int) -> Response:
-        state = self._follower.versions.state
+        state, log = self._follower.versions.state, self._follower.decision_log
         health = {
             "version": state.head.version if state else None,
             "learned": state.head.total("learned") if state else 0,
             "age_s": round(self._follower.age_s, 3),
             "held": self._follower.held,
-            "problem": self._follower.problem if state else "there is no model yet",
+            "problem": (log and log.problem) or self._follower.problem
+            if state
+            else "there is no model yet",
             "vanished_fields": self._vanished_fields(),
         }
         return JSONResponse(health, 200 if state else without_model)
@@ -133,6 +140,8 @@ class App:
         while len(body) <= self._max_body and message.get("more_body"):
             message = await receive()
             body += message.get("body", b"")
+        if message["type"] == "http.disconnect":
+            raise _Refusal(408, "the client went away before its request was whole")
         if len(body) > self._max_body:
             raise _Refusal(413, f"the body is over {self._max_body:,} bytes; send less at a time")
         return bytes(body)

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from prometheus_client.core import HistogramMetricFamily, Metric
 
-from streamgrad.monitoring.series import counter, gauge, vanished_gauge
+from streamgrad.monitoring.series import counter, gauge, of_pipeline, vanished_gauge
 from streamgrad.serving.following import Follower
 
 _BUCKETS_S = (0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
@@ -27,13 +27,20 @@ class RouteStats:
 
 class ServerMetrics:
     def __init__(
-        self, follower: Follower, paths: Iterable[str], vanished: Callable[[], list[str]]
+        self,
+        follower: Follower,
+        paths: Iterable[str],
+        vanished: Callable[[], list[str]],
+        pipeline: str | None,
     ) -> None:
-        self._vanished = vanished
+        self._vanished, self._pipeline = vanished, pipeline
         self.routes = {path: RouteStats() for path in paths}
         self._follower = follower
 
-    def collect(self) -> Iterator[Metric]:
+    def collect(self) -> list[Metric]:
+        return of_pipeline(self._pipeline, self._families())
+
+    def _families(self) -> Iterator[Metric]:
         counts = {
             (path, status): count
             for path, stats in self.routes.items()
@@ -55,3 +62,4 @@ class ServerMetrics:
         if log := self._follower.decision_log:
             yield counter("logged", "Decisions and outcomes to be logged.", log.written, "topic")
             yield counter("log_losses", "Those that did not reach Kafka.", log.lost, "topic")
+            yield gauge("log_failing", "1 while decisions do not reach Kafka.", bool(log.problem))

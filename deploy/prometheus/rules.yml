@@ -140,3 +140,97 @@ groups:
         annotations:
           summary: "{{ $labels.pipeline }}: a service cannot get offsets from Kafka"
           runbook: docs/guides/runbook.md#streamgradbrokerdown
+
+      - alert: StreamgradJoinStalled
+        expr: |
+          max by (pipeline) (streamgrad_join_overdue_seconds) > 60
+          or min by (pipeline) (streamgrad_ready{role="join"}) == 0
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.pipeline }}: the join is behind, or has stopped"
+          runbook: docs/guides/runbook.md#streamgradjoinstalled
+
+      - alert: StreamgradNoJoin
+        expr: |
+          group by (pipeline) (last_over_time(streamgrad_ready{role="join"}[1d]))
+          unless on (pipeline) streamgrad_ready{role="join"}
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.pipeline }}: no join is running"
+          runbook: docs/guides/runbook.md#streamgradnojoin
+
+      - alert: StreamgradJoinLeavesOut
+        expr: |
+          sum by (pipeline) (increase(streamgrad_join_decisions_total{result!~"joined|retried"}[10m])) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.pipeline }}: the join leaves decisions out"
+          runbook: docs/guides/runbook.md#streamgradjoinleavesout
+
+      - alert: StreamgradWrongTimestamps
+        expr: sum by (pipeline) (increase(streamgrad_join_wrong_times_total[10m])) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.pipeline }}: decisions or outcomes have timestamps that cannot be right"
+          runbook: docs/guides/runbook.md#streamgradwrongtimestamps
+
+      - alert: StreamgradJoinNearlyFull
+        expr: max by (pipeline) (streamgrad_join_held_ratio) > 0.8
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.pipeline }}: the join nears its limit of outcomes"
+          runbook: docs/guides/runbook.md#streamgradjoinnearlyfull
+
+      - alert: StreamgradDecisionsNotLogged
+        expr: max by (pipeline) (streamgrad_log_failing) == 1
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.pipeline }}: a server cannot log its decisions"
+          runbook: docs/guides/runbook.md#streamgraddecisionsnotlogged
+
+      - alert: StreamgradServerStale
+        expr: max by (pipeline) (streamgrad_served_age_seconds) > 60
+        for: 3m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.pipeline }}: a server cannot keep its model current"
+          runbook: docs/guides/runbook.md#streamgradserverstale
+
+      - alert: StreamgradServerErrors
+        expr: |
+          sum by (pipeline) (rate(streamgrad_requests_total{status!="200"}[5m]))
+          / sum by (pipeline) (rate(streamgrad_requests_total[5m])) > 0.05
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.pipeline }}: over 5% of requests are refused or fail"
+          runbook: docs/guides/runbook.md#streamgradservererrors
+
+      - alert: StreamgradFieldVanished
+        expr: max by (pipeline) (streamgrad_field_vanished) == 1
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.pipeline }}: a field that nearly all events had has vanished"
+          runbook: docs/guides/runbook.md#streamgradfieldvanished
+
+      - alert: StreamgradWindowsCrowded
+        expr: |
+          max by (pipeline) (increase(streamgrad_window_keys_crowded_out_total[10m])) > 100
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.pipeline }}: windows forget keys for lack of room"
+          runbook: docs/guides/runbook.md#streamgradwindowscrowded
+
+      - alert: StreamgradLogNotTrimmed
+        expr: max by (pipeline) (streamgrad_untrimmed_bytes) > 1e9
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.pipeline }}: Kafka refuses to delete old commits"
+          runbook: docs/guides/runbook.md#streamgradlognottrimmed

@@ -281,3 +281,179 @@ tests:
             exp_annotations:
               summary: "bad: a service cannot get offsets from Kafka"
               runbook: docs/guides/runbook.md#streamgradbrokerdown
+
+  - name: the join is behind, or has stopped
+    interval: 1m
+    input_series:
+      - series: streamgrad_join_overdue_seconds{pipeline="bad"}
+        values: 0+60x20
+      - series: streamgrad_join_overdue_seconds{pipeline="good"}
+        values: 6x20
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: StreamgradJoinStalled
+        exp_alerts:
+          - exp_labels: {pipeline: bad, severity: page}
+            exp_annotations:
+              summary: "bad: the join is behind, or has stopped"
+              runbook: docs/guides/runbook.md#streamgradjoinstalled
+
+  - name: no join is running
+    interval: 1m
+    input_series:
+      - series: streamgrad_ready{role="join", pipeline="bad"}
+        values: 1 1 stale
+      - series: streamgrad_ready{role="join", pipeline="good"}
+        values: 1x20
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: StreamgradNoJoin
+        exp_alerts:
+          - exp_labels: {pipeline: bad, severity: page}
+            exp_annotations:
+              summary: "bad: no join is running"
+              runbook: docs/guides/runbook.md#streamgradnojoin
+
+  - name: the join leaves decisions out
+    interval: 1m
+    input_series:
+      - series: streamgrad_join_decisions_total{result="unclear", pipeline="bad"}
+        values: 0+1x20
+      - series: streamgrad_join_decisions_total{result="unclear", pipeline="good"}
+        values: 3x20
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: StreamgradJoinLeavesOut
+        exp_alerts:
+          - exp_labels: {pipeline: bad, severity: ticket}
+            exp_annotations:
+              summary: "bad: the join leaves decisions out"
+              runbook: docs/guides/runbook.md#streamgradjoinleavesout
+
+  - name: decisions or outcomes have timestamps that cannot be right
+    interval: 1m
+    input_series:
+      - series: streamgrad_join_wrong_times_total{pipeline="bad"}
+        values: 0+1x20
+      - series: streamgrad_join_wrong_times_total{pipeline="good"}
+        values: 3x20
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: StreamgradWrongTimestamps
+        exp_alerts:
+          - exp_labels: {pipeline: bad, severity: ticket}
+            exp_annotations:
+              summary: "bad: decisions or outcomes have timestamps that cannot be right"
+              runbook: docs/guides/runbook.md#streamgradwrongtimestamps
+
+  - name: the join nears its limit of outcomes
+    interval: 1m
+    input_series:
+      - series: streamgrad_join_held_ratio{pipeline="bad"}
+        values: 0.9x20
+      - series: streamgrad_join_held_ratio{pipeline="good"}
+        values: 0.5x20
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: StreamgradJoinNearlyFull
+        exp_alerts:
+          - exp_labels: {pipeline: bad, severity: ticket}
+            exp_annotations:
+              summary: "bad: the join nears its limit of outcomes"
+              runbook: docs/guides/runbook.md#streamgradjoinnearlyfull
+
+  - name: a server cannot log its decisions
+    interval: 1m
+    input_series:
+      - series: streamgrad_log_failing{pipeline="bad"}
+        values: 1x20
+      - series: streamgrad_log_failing{pipeline="good"}
+        values: 1 0x20
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: StreamgradDecisionsNotLogged
+        exp_alerts:
+          - exp_labels: {pipeline: bad, severity: page}
+            exp_annotations:
+              summary: "bad: a server cannot log its decisions"
+              runbook: docs/guides/runbook.md#streamgraddecisionsnotlogged
+
+  - name: a server cannot keep its model current
+    interval: 1m
+    input_series:
+      - series: streamgrad_served_age_seconds{pipeline="bad"}
+        values: 0+60x20
+      - series: streamgrad_served_age_seconds{pipeline="good"}
+        values: 1x20
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: StreamgradServerStale
+        exp_alerts:
+          - exp_labels: {pipeline: bad, severity: page}
+            exp_annotations:
+              summary: "bad: a server cannot keep its model current"
+              runbook: docs/guides/runbook.md#streamgradserverstale
+
+  - name: over 5% of requests are refused or fail
+    interval: 1m
+    input_series:
+      - series: streamgrad_requests_total{status="422", pipeline="bad"}
+        values: 0+5x20
+      - series: streamgrad_requests_total{status="422", pipeline="good"}
+        values: 5x20
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: StreamgradServerErrors
+        exp_alerts:
+          - exp_labels: {pipeline: bad, severity: ticket}
+            exp_annotations:
+              summary: "bad: over 5% of requests are refused or fail"
+              runbook: docs/guides/runbook.md#streamgradservererrors
+
+  - name: a field that nearly all events had has vanished
+    interval: 1m
+    input_series:
+      - series: streamgrad_field_vanished{pipeline="bad"}
+        values: 1x20
+      - series: streamgrad_field_vanished{pipeline="good"}
+        values: 1 stale
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: StreamgradFieldVanished
+        exp_alerts:
+          - exp_labels: {pipeline: bad, severity: ticket}
+            exp_annotations:
+              summary: "bad: a field that nearly all events had has vanished"
+              runbook: docs/guides/runbook.md#streamgradfieldvanished
+
+  - name: windows forget keys for lack of room
+    interval: 1m
+    input_series:
+      - series: streamgrad_window_keys_crowded_out_total{pipeline="bad"}
+        values: 0+500x20
+      - series: streamgrad_window_keys_crowded_out_total{pipeline="good"}
+        values: 7x20
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: StreamgradWindowsCrowded
+        exp_alerts:
+          - exp_labels: {pipeline: bad, severity: ticket}
+            exp_annotations:
+              summary: "bad: windows forget keys for lack of room"
+              runbook: docs/guides/runbook.md#streamgradwindowscrowded
+
+  - name: Kafka refuses to delete old commits
+    interval: 1m
+    input_series:
+      - series: streamgrad_untrimmed_bytes{pipeline="bad"}
+        values: 2000000000x20
+      - series: streamgrad_untrimmed_bytes{pipeline="good"}
+        values: 0x20
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: StreamgradLogNotTrimmed
+        exp_alerts:
+          - exp_labels: {pipeline: bad, severity: ticket}
+            exp_annotations:
+              summary: "bad: Kafka refuses to delete old commits"
+              runbook: docs/guides/runbook.md#streamgradlognottrimmed

@@ -69,6 +69,7 @@ class Search:
             oracle=ATTENTION @ np.sort(search.appeal)[: -PAGE - 1 : -1],
             baseline=ATTENTION.sum() * search.appeal.mean(),
             outcomes=[{"id": answer["id"], "position": place + 1} for place in clicked],
+            top_gain=chances[0],
         )
 
     def events(self, count: int | None) -> Iterator[pa.RecordBatch]:

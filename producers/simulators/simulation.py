@@ -41,6 +41,7 @@ class Visit(NamedTuple):
     oracle: float
     baseline: float
     outcomes: list[dict[str, Any]]
+    top_gain: float | None = None  # of a page's first result
 
 
 class Simulator(Protocol):

@@ -18,7 +18,7 @@ from streamgrad.autoconfig.survey import Leaf, leaves, survey
 from streamgrad.autoconfig.whole_labels import refined
 from streamgrad.config import MAX_FIELDS, Features, Label, Learning, Window
 from streamgrad.config.conditions import parse_filter, split_comparison
-from streamgrad.config.join import LOGGED_FIELD, WINDOWS_FIELD
+from streamgrad.config.join import OWN_FIELDS
 from streamgrad.config.model import usual_loss
 from streamgrad.errors import ConfigError, DataError, listed, near_match
 from streamgrad.events.cells import Cells, text_cells
@@ -70,13 +70,13 @@ def infer_config(
     target = target if numbers_are_quantities else refined(target, fields)
     # In a Debezium envelope, the rest only describes the row.
     prefix = "after." if named.change_field in fields else ""
-    unused = {named.id, _DELETED, LOGGED_FIELD}
+    unused = {named.id, _DELETED}
     guesses = {
         path: judge(leaf, target.labels)
         for path, leaf in fields.items()
         if path.startswith(prefix)
         and path not in unused
-        and path.partition(".")[0] != WINDOWS_FIELD
+        and path.partition(".")[0] not in OWN_FIELDS
     }
     if not guesses:
         raise DataError(f'the events have no field but the label "{label_leaf.path}"')

@@ -28,6 +28,7 @@ class KafkaNames(NamedTuple):
         return usual._replace(
             decisions_topic=(join and join.decisions) or usual.decisions_topic,
             outcomes_topic=(join and join.outcomes) or usual.outcomes_topic,
+            joiners_group=(join and join.group) or usual.joiners_group,
         )
 
     @property

@@ -18,6 +18,7 @@ _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DO
 
 class Source(Section, frozen=True, kw_only=True):
     topic: TopicName | Annotated[tuple[TopicName, ...], Meta(min_length=1)]
+    former_topics: tuple[TopicName, ...] = ()  # those that the model has read until now
     format: Format = "avro"
     schema: str | None = None  # a path, or the schema's own JSON
     message: str | None = None  # of Protobuf: the events' type, if the schema has several

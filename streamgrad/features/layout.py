@@ -74,6 +74,7 @@ class Scratch(NamedTuple):
     hashes: Array  # of a stretch of a text
     words: Array
     seen: Array
+    context: Array  # see `context.py`
 
 
 def table_size(spec: Spec) -> int:
@@ -131,6 +132,7 @@ class Layout:
             hashes=np.empty(256, np.int64),
             words=np.empty(MAX_FEATURES, np.int64),
             seen=np.empty(2 << MAX_FEATURES.bit_length(), np.int64),
+            context=np.zeros(6 + 2 * (len(self._spec.numbers) + len(self._lists))),
         )
 
     def _group(self, fields: tuple[str, ...], *kinds: str) -> int:

@@ -20,6 +20,7 @@ from streamgrad.events.values.quantities import (
     read_rare_quantity,
 )
 from streamgrad.features.combinations import put_crosses, put_overlaps
+from streamgrad.features.context import KEEP, MODE, REUSE, keep_context, reuse_context
 from streamgrad.features.labels import read_exposure, read_label
 from streamgrad.features.layout import (
     CATEGORY,
@@ -208,6 +209,8 @@ def _featurize_event(
     most = min(count + MAX_FEATURES, ROOM)
     count = put_feature(rows, count, 0, 1.0, 0)
     at, stop, has_gaps = cells.bounds[event], cells.bounds[event + 1], False
+    if scratch.context[MODE] == REUSE:
+        at, count, tokens, has_gaps = reuse_context(scratch, rows.numbers[row])
     while True:
         # Most cells are plain, and loops of their own keep their variables in registers.
         before, at = at, _take_plain_numbers(tables, cells, at, stop, rows.numbers[row])
@@ -272,6 +275,8 @@ def _featurize_event(
             return status, count
     if count > most or tokens > MAX_FEATURES:
         return reasons.TOO_MANY_FEATURES, count
+    if scratch.context[MODE] == KEEP:
+        keep_context(scratch, rows.numbers[row], (at, count, tokens, has_gaps))
     for number in range(len(scratch.repeats) if has_gaps else 0):
         found = rows.numbers[row, number]
         rows.numbers[row, number] = choose(found == _GAP, math.nan, found)

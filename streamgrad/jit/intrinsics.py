@@ -221,3 +221,9 @@ def strtod(_: Any, data: Any, position: Any, length: Any) -> Any:
         return number
 
     return types.float64(data, position, types.int64), emit
+
+
+@inlined
+def low_half(word: int) -> int:
+    """As a signed number of 32 bits."""
+    return ((word + 2**31) & 0xFFFFFFFF) - 2**31

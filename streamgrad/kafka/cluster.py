@@ -1,6 +1,5 @@
 """Clients for the configured cluster, and what we ask of it besides reading and writing."""
 
-import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -18,53 +17,17 @@ from confluent_kafka import (
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
     AdminClient,
     ConfigResource,
-    NewTopic,
     OffsetSpec,
 )
 
 from streamgrad.errors import BrokerError, ConfigError, Unavailable, near_match
+from streamgrad.kafka.creation import create_topic
+from streamgrad.kafka.settings import ClientSettings
 from streamgrad.model.records import Partition
-
-log = logging.getLogger(__name__)
 
 CONNECT_TIMEOUT_S = 4.0
 REQUEST_TIMEOUT_S = 10.0
-MAX_REPLICAS = 3
 
-_DEFAULTS = {
-    "client.id": "streamgrad",
-    "allow.auto.create.topics": False,  # such a topic would have the wrong settings
-    "socket.nagle.disable": True,
-    "reconnect.backoff.max.ms": 1000,
-}
-_PRODUCER_DEFAULTS = {
-    "linger.ms": 0,
-    "message.timeout.ms": 30_000,
-    "queue.buffering.max.kbytes": 32 << 10,
-    "partitioner": "murmur2_random",  # as Java's clients do
-}
-_PRODUCER_REQUIRED = {"acks": "all", "enable.idempotence": True}  # nothing lost, nothing reordered
-_CONSUMER_DEFAULTS: dict[str, Any] = {
-    "fetch.queue.backoff.ms": 1,
-    "fetch.wait.max.ms": 100,  # a seek waits for the fetch before it
-    "fetch.error.backoff.ms": 50,
-    # Little enough that a message is still in the processor's cache when its turn comes.
-    "fetch.max.bytes": 1 << 20,
-    "queued.min.messages": 2000,
-    "queued.max.messages.kbytes": 32 << 10,
-    "topic.metadata.refresh.interval.ms": 10_000,  # to notice new partitions
-}
-_CLASSIC_GROUP_DEFAULTS: dict[str, Any] = {
-    "group.protocol": "classic",
-    "session.timeout.ms": 10_000,
-    "heartbeat.interval.ms": 500,
-}
-_CONSUMER_REQUIRED = {
-    "auto.offset.reset": "error",  # we always know where to read; a jump would lose events
-    "enable.auto.commit": False,
-    "enable.auto.offset.store": False,
-    "isolation.level": "read_committed",
-}
 _FINAL_ERRORS = (
     "AUTHORIZATION", "AUTHENTICATION", "TOO_LARGE", "POLICY", "INVALID_RE", "INVALID_CONFIG",
     "INVALID_SESSION", "INVALID_PARTITIONS", "TOPIC_EXCEPTION", "UNSUPPORTED", "INCONSISTENT_GROUP",
@@ -117,15 +80,9 @@ def assign_paused(consumer: Consumer, added: list[TopicPartition]) -> None:
 class Cluster:
     def __init__(self, properties: Mapping[str, Any]) -> None:
         """Connect, or say within seconds why that fails."""
-        self._properties = dict(properties)
+        self._settings = ClientSettings(properties)
         self._last_error = "no answer"
-        required = (
-            _PRODUCER_REQUIRED | _CONSUMER_REQUIRED | {"group.id": "", "transactional.id": ""}
-        )
-        for key in required.keys() & self._properties.keys():
-            if str(self._properties.pop(key)).lower() != str(required[key]).lower():
-                log.warning('Ignoring kafka."%s": streamgrad\'s guarantees rest on its own', key)
-        self.admin = self._client(AdminClient, {}, {"error_cb": self._note_error})
+        self._admin = _client(AdminClient, self._settings.admin() | {"error_cb": self._note_error})
         try:
             self.brokers = len(self.admin.list_topics(timeout=CONNECT_TIMEOUT_S).brokers)
         except KafkaException:
@@ -135,21 +92,16 @@ class Cluster:
                 "Check the [kafka] table, or start a local node with `streamgrad broker`."
             ) from None
 
+    @property
+    def admin(self) -> AdminClient:
+        self._admin.poll(0)  # which renews a token that is running out
+        return self._admin
+
     def producer(self, **defaults: Any) -> Producer:
-        return self._client(Producer, _PRODUCER_DEFAULTS | defaults, _PRODUCER_REQUIRED)
+        return _client(Producer, self._settings.producer(defaults))
 
     def consumer(self, group: str, **defaults: Any) -> Consumer:
-        is_classic = self._properties.get("group.protocol", "classic") == "classic"
-        defaults = _CONSUMER_DEFAULTS | (_CLASSIC_GROUP_DEFAULTS if is_classic else {}) | defaults
-        # The client refuses to fetch less at a time than a message may hold.
-        largest = str(self._properties.get("message.max.bytes", 0))
-        if largest.isdigit():
-            defaults["fetch.max.bytes"] = max(defaults["fetch.max.bytes"], int(largest))
-        required = {
-            "group.id": group,
-            "enable.partition.eof": defaults.get("enable.partition.eof", False),
-        }
-        return self._client(Consumer, defaults, _CONSUMER_REQUIRED | required)
+        return _client(Consumer, self._settings.consumer(group, defaults))
 
     def describe(self, topics: Iterable[str]) -> dict[str, tuple[str, int]]:
         """The id and the number of partitions of each of these topics that exists."""
@@ -181,14 +133,8 @@ class Cluster:
         """Create a topic, safely replicated, unless it exists; say whether it did not."""
         if self.describe([topic]):
             return False
-        replicas = min(self.brokers, MAX_REPLICAS)
-        settings = {"min.insync.replicas": str(replicas // 3 + 1), **settings}
-        try:
-            new = NewTopic(topic, partitions, replicas, config=settings)
-            self.admin.create_topics([new], request_timeout=REQUEST_TIMEOUT_S)[topic].result()
-        except KafkaException as error:
-            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                raise translate(error.args[0], f"to create {topic}") from None
+        with kafka_errors(f"to create {topic}"):
+            create_topic(self.admin, topic, partitions, settings, REQUEST_TIMEOUT_S)
         self._await_leaders(topic)
         return True
 
@@ -255,19 +201,13 @@ class Cluster:
             time.sleep(0.02)
         raise Unavailable(f"the new topic {topic} has no leader yet")
 
-    def _client(
-        self,
-        kind: Callable[[dict[str, Any]], Client],
-        defaults: dict[str, Any],
-        required: dict[str, Any],
-    ) -> Client:
-        # librdkafka's own log would bury our one-line errors.
-        quiet = {} if "debug" in self._properties else {"log_level": 0}
-        try:
-            return kind(_DEFAULTS | quiet | defaults | self._properties | required)
-        except KafkaException as error:
-            raise ConfigError(f"[kafka]: {error.args[0].str()}") from None
-
     def _note_error(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
             self._last_error = error.str().split(": ", 1)[-1].split(" (after ")[0]
+
+
+def _client(kind: Callable[[dict[str, Any]], Client], settings: dict[str, Any]) -> Client:
+    try:
+        return kind(settings)
+    except KafkaException as error:
+        raise ConfigError(f"[kafka]: {error.args[0].str()}") from None

@@ -1,11 +1,13 @@
 """Creates a pipeline's topics, and checks those that were there for settings that lose data."""
 
 import logging
+import time
 from collections.abc import Iterator, Mapping
 
 from streamgrad.config.names import KafkaNames
 from streamgrad.errors import BrokerError
-from streamgrad.kafka.cluster import MAX_REPLICAS, Cluster
+from streamgrad.kafka.cluster import Cluster
+from streamgrad.kafka.creation import MAX_REPLICAS
 
 log = logging.getLogger(__name__)
 
@@ -18,6 +20,7 @@ LOG_SETTINGS = {
     "segment.bytes": str(128 << 20),
     "unclean.leader.election.enable": "false",
 }
+_WATCH_EVERY_S, _MISSES_TO_STOP = 3.0, 4
 _SMALLEST_MESSAGE_LIMIT = 1_000_000  # the client's batches of chunks are this large
 
 
@@ -27,9 +30,29 @@ def ensure_pipeline_topics(cluster: Cluster, names: KafkaNames, warns: bool = Tr
         ("updates", names.updates_topic, LOG_SETTINGS),
         ("rejects", names.rejects_topic, _ONE_MEGABYTE),
     ):
-        if not cluster.ensure_topic(topic, 1, settings):
-            for risk in _check(cluster, topic, role):
-                log.log(logging.WARNING if warns else logging.DEBUG, "%s", risk)
+        cluster.ensure_topic(topic, 1, settings)
+        for risk in _check(cluster, topic, role):
+            log.log(logging.WARNING if warns else logging.DEBUG, "%s", risk)
+
+
+class TopicWatch:
+    """Stops a service whose topics are gone for good, as when the broker has lost its disk."""
+
+    def __init__(self, cluster: Cluster, names: KafkaNames) -> None:
+        self._cluster, self._topics = cluster, {names.model_topic, names.updates_topic}
+        self._checked_s, self._misses = time.monotonic(), 0
+
+    def check(self) -> None:
+        if time.monotonic() - self._checked_s < _WATCH_EVERY_S:
+            return
+        self._checked_s = time.monotonic()
+        missing = self._topics - self._cluster.describe(self._topics).keys()
+        self._misses = self._misses + 1 if missing else 0
+        if self._misses >= _MISSES_TO_STOP:
+            raise BrokerError(
+                f"the topic {min(missing)} is gone: it was deleted, or the broker lost its data\n"
+                "Start again to make it anew; model.start_from = FILE brings back an export."
+            )
 
 
 def _check(cluster: Cluster, topic: str, role: str) -> Iterator[str]:

@@ -86,6 +86,10 @@ class Family(ABC):
     def feature_weights(self, predictor: Predictor) -> Array:
         """By a feature's index: what it adds to a row's total for each unit of its value."""
 
+    def evidence(self, values: ByBlock) -> Array:
+        """By a feature's index: how much has been seen of it. With none, all are alike."""
+        return np.zeros((0, 2), np.float32)[:, 0]
+
     def first_tuning(self) -> Array:
         return np.zeros(1)
 

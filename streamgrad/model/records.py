@@ -113,6 +113,7 @@ class Head(Record, frozen=True, kw_only=True):
     class_names: dict[str, str] = {}
     presence: bytes = b""
     pace: Pace | None = None
+    topics: tuple[str, ...] = ()
 
     def frontier(self) -> dict[Partition, int]:
         return {progress.key: progress.next_offset for progress in self.progress}

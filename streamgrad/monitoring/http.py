@@ -16,6 +16,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from streamgrad.errors import StreamgradError
+from streamgrad.monitoring.connections import limited_protocol
 
 Check = Callable[[], str | None]  # says what is wrong, if anything
 
@@ -39,6 +40,7 @@ def server_of(app: Any) -> uvicorn.Server:
     config = uvicorn.Config(
         app,
         interface="asgi3",
+        http=limited_protocol(),
         lifespan="off",
         ws="none",
         log_config=None,

@@ -12,7 +12,7 @@ from streamgrad.model.state import ModelState
 from streamgrad.monitoring.lag import Bounds, BrokerProbe, Waits
 from streamgrad.monitoring.metrics import model_metrics
 from streamgrad.monitoring.roles import ReducerRole, WorkerRole
-from streamgrad.monitoring.series import gauge
+from streamgrad.monitoring.series import gauge, of_pipeline
 from streamgrad.reports.status import lags
 
 STUCK_AFTER_S = 300.0  # far longer than compiling, or than any request to Kafka may take
@@ -40,10 +40,7 @@ class Monitor:
     def collect(self) -> list[Metric]:
         bounds = self._probe.bounds()
         with self._lock:
-            families = list(self._families(bounds))
-        for sample in (sample for family in families for sample in family.samples):
-            sample.labels["pipeline"] = self._pipeline
-        return families
+            return of_pipeline(self._pipeline, self._families(bounds))
 
     def _why_unready(self, bounds: Bounds | None) -> str | None:
         if bounds is None:

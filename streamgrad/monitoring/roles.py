@@ -82,5 +82,8 @@ class ReducerRole:
         if model:
             fill = model.parameters.count_used() / model.parameters.rows
             yield gauge("table_fill_ratio", "The share of the weights that is in use.", fill)
+            since = stats.trimmed_at_bytes
+            untrimmed = model.head.commit_bytes - since if since else 0
+            yield gauge("untrimmed_bytes", "Commits kept since Kafka refused to delete.", untrimmed)
             meaning = "Keys that windows forgot for lack of room."
             yield counter("window_keys_crowded_out", meaning, model.keys_crowded_out)

@@ -1,6 +1,6 @@
 """Builds Prometheus metric families from plain values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -29,3 +29,10 @@ def _filled(family: GaugeMetricFamily | CounterMetricFamily, values: Values) -> 
 def vanished_gauge(fields: Sequence[str]) -> Metric:
     meaning = "1 for a field that nearly all events had, and that the latest lack."
     return gauge("field_vanished", meaning, dict.fromkeys(fields[:MAX_FIELD_SERIES], 1), "field")
+
+
+def of_pipeline(name: str | None, families: Iterable[Metric]) -> list[Metric]:
+    listed = list(families)
+    for sample in (sample for family in listed for sample in family.samples if name):
+        sample.labels["pipeline"] = name or ""
+    return listed

@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from streamgrad.config import Config
-from streamgrad.errors import Unavailable
+from streamgrad.errors import BrokerError, Unavailable
 from streamgrad.features.spec import Spec
 from streamgrad.model.records import BlockPart, Head, Pace, Partial, Record, Rollback
 from streamgrad.model.state import ModelState
 from streamgrad.protocol.chunks import CHUNK_BYTES, Assembler, parse_chunk, split
 from streamgrad.protocol.follower import ModelFollower
 from streamgrad.protocol.guard import judged, version_to_restore
+from streamgrad.protocol.own_source import require_own_source
 from streamgrad.protocol.ports import Log, NewId, OutOfRange, Topics
 from streamgrad.protocol.reducer import Reducer, first_commit, with_topics
 from streamgrad.protocol.rollback import may_restore, restoring
@@ -43,6 +44,8 @@ class ReducerStats:
     commits: int = 0
     merge_s: float = 0.0  # spent on those commits, by the ports' stopwatch
     is_leader: bool = False
+    trim_refusal: str | None = None
+    trimmed_at_bytes: int | None = None  # of all commits, when the first trim was refused
 
 
 @dataclass
@@ -77,7 +80,10 @@ class ReducerLoop:
         if self._restarts != self.follower.restarts:  # the log may be shorter than it was
             self._restarts, self._written_to = self.follower.restarts, 0
         waits = not self.stats.is_leader or self.follower.next_offset < self._written_to
-        if self.follower.poll(POLL_S if waits else 0) or waits:
+        if self.follower.poll(POLL_S if waits else 0):
+            return
+        require_own_source(self.follower, self._config)
+        if waits:
             return
         model = self.follower.state
         if model is None:
@@ -98,6 +104,8 @@ class ReducerLoop:
 
     def _updated(self, head: Head, now_s: float) -> Head:
         """The head with the snapshots that were read back, and the source topics as they are."""
+        if head.topics != (topics := self._config.require_source().topics):
+            head = replace(head, topics=topics)
         if now_s - self._topics_checked_s >= _TOPIC_CHECK_S:
             self._topics_checked_s = now_s
             with suppress(Unavailable):  # partials that are on their way still count
@@ -126,7 +134,12 @@ class ReducerLoop:
         )
         alone_until = min(backlog, config.sync.alone_events)
         has_pace = Spec.of(config).windows and config.sync.alone_rate and not config.join
-        head = replace(commit.head, alone_until=alone_until, pace=Pace() if has_pace else None)
+        head = replace(
+            commit.head,
+            alone_until=alone_until,
+            pace=Pace() if has_pace else None,
+            topics=config.require_source().topics,
+        )
         self._append(replace(commit, head=head))
 
     def _read_updates(self, head: Head, timeout_s: float, now_s: float) -> _Updates:
@@ -199,6 +212,15 @@ class ReducerLoop:
         """Delete only what a commit that was read back says nobody needs."""
         if head.snapshots and head.snapshots != self._trimmed_for:
             self._trimmed_for = head.snapshots
-            with suppress(Unavailable):  # learning need not wait: the next snapshot trims again
+            stats = self.stats
+            try:
                 self._ports.model_log.trim(log_start(head))
                 self._ports.updates.trim(head.updates_offset)
+                stats.trim_refusal = stats.trimmed_at_bytes = None
+            except Unavailable:  # learning need not wait: the next snapshot trims again
+                pass
+            except BrokerError as error:
+                stats.trim_refusal = str(error)
+                stats.trimmed_at_bytes = (
+                    stats.trimmed_at_bytes or head.snapshots[0].commit_bytes or 1
+                )

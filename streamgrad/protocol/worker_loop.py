@@ -16,6 +16,7 @@ from streamgrad.model.state import ModelState
 from streamgrad.protocol.chunks import CHUNK_BYTES, split
 from streamgrad.protocol.follower import ModelFollower
 from streamgrad.protocol.guard import version_on_trial
+from streamgrad.protocol.own_source import require_own_source
 from streamgrad.protocol.pacing import Pacer, has_one_reader
 from streamgrad.protocol.ports import NO_HORIZON, Batch, GroupMember, Log, NewId, RejectSink, Topics
 from streamgrad.protocol.staging import Staging
@@ -137,6 +138,7 @@ class WorkerLoop:
 
     def _prepare(self, worker: Worker, now_s: float) -> None:
         """Take up what the latest version asks of the next partial."""
+        require_own_source(self.follower, self._config)
         head, ports = worker.model.head, self._ports
         if (
             head is self._paced_for[0]

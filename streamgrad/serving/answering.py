@@ -3,11 +3,11 @@
 import math
 import threading
 from random import Random
-from secrets import token_hex
 from typing import TYPE_CHECKING, Any, Protocol
 
 import msgspec
 from msgspec import Raw
+from xxhash import xxh3_64_intdigest
 
 from streamgrad.config import Serve
 from streamgrad.config.join import POSITION_FIELD
@@ -17,7 +17,9 @@ from streamgrad.features.presence import vanished
 from streamgrad.jit import Array
 from streamgrad.model.records import Head
 from streamgrad.model.state import ModelState
+from streamgrad.serving.decision_ids import DecisionIds
 from streamgrad.serving.exploration import choose
+from streamgrad.serving.prices import allowed_prices
 from streamgrad.serving.requests import (
     MAX_RECORD_BYTES,
     ChoiceRequest,
@@ -34,13 +36,14 @@ from streamgrad.serving.requests import (
     Result,
     at_position,
     merged,
-    priced_events,
 )
 from streamgrad.serving.scorer import CONTEXT, EventError, Json, Scorer
 from streamgrad.serving.seen_windows import SeenWindows, as_sighting
 
 if TYPE_CHECKING:
     from streamgrad.kafka.decisions import DecisionLog
+
+_MOST_OPTION_BYTES = 50_000
 
 
 class Versions(Protocol):
@@ -61,11 +64,13 @@ class Answerer:
         explore: float = Serve().explore,
         log: "DecisionLog | None" = None,
         seed: int | None = None,
+        options_logged: float = Serve().options_logged,
     ) -> None:
         self.lock = versions.lock
         self._versions = versions
         self._explore = explore
-        self._log = log
+        self._log, self._options_logged = log, options_logged
+        self._ids = DecisionIds(log.decisions if log else "")
         self._random = Random(seed)
         self._state: ModelState | None = None
         self._head: Head | None = None
@@ -112,13 +117,38 @@ class Answerer:
             return (self._scorer or self._new_scorer()).one(event)
 
     def predict(self, request: PredictRequest) -> Predictions:
+        if request.id and self._require_log():
+            return self._ids.once(
+                request.id, request, lambda: (self._predict(request), len(request.events))
+            )
+        return self._predict(request)
+
+    def rank(self, request: RankRequest) -> Ranking:
+        if request.id and request.log and self._log:
+            results = min(request.k, len(request.candidates))
+            return self._ids.once(request.id, request, lambda: (self._rank(request), results))
+        return self._rank(request)
+
+    def price(self, request: PriceRequest) -> Offer:
+        if request.id and request.log and self._log:
+            return self._ids.once(request.id, request, lambda: (self._price(request), 1))
+        return self._price(request)
+
+    def outcome(self, request: OutcomeRequest) -> Receipt:
+        log = self._require_log()
+        self._ids.check(request)
+        if not log.write(log.outcomes, request.id, msgspec.json.encode(request)):
+            raise Unavailable("Kafka takes no more outcomes for now; send this one again")
+        return Receipt(request.id)
+
+    def _predict(self, request: PredictRequest) -> Predictions:
         events = request.events
         try:
             with self.lock:
                 version = self.current().head.version
                 scorer = self._scorer or self._new_scorer()
                 predictions = [scorer.one(events[0])] if len(events) == 1 else scorer.listed(events)
-                windows = self._windows_seen(len(events))
+                windows = self._windows_seen(len(events)) if request.id else None
         except EventError as error:
             raise _placed(error, "events") from None
         if request.id and events:
@@ -128,7 +158,7 @@ class Answerer:
             )
         return Predictions(predictions, version)
 
-    def rank(self, request: RankRequest) -> Ranking:
+    def _rank(self, request: RankRequest) -> Ranking:
         candidates, context = request.candidates, _context_of(request)
         try:
             with self.lock:
@@ -136,29 +166,35 @@ class Answerer:
                 # A model that knows about positions judges each candidate as if it came first.
                 is_placed = POSITION_FIELD in self._fields
                 shared = merged(context, at_position(1)) if is_placed else context
-                values = (self._scorer or self._new_scorer()).many(candidates, shared)
+                values, doubts = (self._scorer or self._new_scorer()).options(candidates, shared)
                 windows = self._windows_seen(len(candidates))
         except EventError as error:
             raise _placed(error, "candidates") from None
-        chosen = choose(values, request.k, self._rate(request, values), self._random)
+        chosen = choose(values, doubts, request.k, self._rate(request), self._seed(request))
         results = [
             Result(position, index, values.item(index), chance)
             for position, (index, chance) in enumerate(chosen, 1)
         ]
-        chances = [result.probability for result in results]
-        ranking = Ranking(request.id or token_hex(16), results, math.prod(chances), head.version)
+        chances, id_ = (
+            [result.probability for result in results],
+            request.id or self._ids.new(len(results)),
+        )
         if self._log and request.log and results:
             # Before the context is copied into every result.
             _check_size(sum(len(context) + len(candidates[r.index]) for r in results), "k")
             events = [
                 merged(context, candidates[r.index], at_position(r.position)) for r in results
             ]
-            predictions = [result.prediction for result in results]
-            decision = Decision(ranking.id, head.version, events, predictions, chances)
+            decision = Decision(id_, head.version, events, [r.prediction for r in results], chances)
+            if (
+                self._random.random() < self._options_logged
+                and sum(map(len, candidates)) <= _MOST_OPTION_BYTES
+            ):
+                decision.options = {"candidates": candidates, "chosen": results[0].index}
             self._write(decision, windows and windows.of([r.index for r in results]), "k")
-        return ranking
+        return Ranking(id_, results, math.prod(chances), head.version)
 
-    def price(self, request: PriceRequest) -> Offer:
+    def _price(self, request: PriceRequest) -> Offer:
         field, context = request.field, _context_of(request)
         try:
             with self.lock:
@@ -166,38 +202,48 @@ class Answerer:
                 if field not in self._fields:
                     hint = near_match(field[:200], self._fields) or "; name the one for the price"
                     raise RequestError("field", f'the model reads no "{field[:200]}"{hint}')
-                prices, events = priced_events(field, request.min, request.max, request.step)
-                values = (self._scorer or self._new_scorer()).many(events, context)
+                prices, events, step = allowed_prices(request)
+                values, doubts = (self._scorer or self._new_scorer()).options(events, context)
                 windows = self._windows_seen(len(events))
         except EventError as error:
             if error.position == CONTEXT:
                 raise _placed(error, "context") from None
             cause = "leave it out, since it is what is chosen" if error.field else error.cause
             raise RequestError(f"context.{field}", cause) from None
-        gains = values * (prices - request.cost)
-        [(index, chance)] = choose(gains, 1, self._rate(request, values), self._random)
+        gains, rate = values * (prices - request.cost), self._rate(request)
+        # A model that cannot tell the prices apart has no best one to keep to.
+        rate = (
+            1.0
+            if rate and values.item(0) == values.item(-1) and values.min() == values.max()
+            else rate
+        )
+        [(index, chance)] = choose(gains, doubts, 1, rate, self._seed(request))
         price, prediction, gain = prices.item(index), values.item(index), gains.item(index)
-        offer = Offer(request.id or token_hex(16), price, prediction, gain, chance, head.version)
+        offer = Offer(request.id or self._ids.new(1), price, prediction, gain, chance, head.version)
         if self._log and request.log:
-            event = merged(context, events[index])
-            self._write(
-                Decision(offer.id, head.version, [event], [prediction], [chance]),
-                windows and windows.of([index]),
-                "context",
+            grid = {"min": prices.item(0), "max": prices.item(-1), "step": step}
+            options = {"field": field, **grid, "cost": request.cost, "chosen": index}
+            decision = Decision(
+                offer.id,
+                head.version,
+                [merged(context, events[index])],
+                [prediction],
+                [chance],
+                options,
             )
+            self._write(decision, windows and windows.of([index]), "context")
         return offer
 
-    def outcome(self, request: OutcomeRequest) -> Receipt:
-        log = self._require_log()
-        if not log.write(log.outcomes, request.id, msgspec.json.encode(request)):
-            raise Unavailable("Kafka takes no more outcomes for now; send this one again")
-        return Receipt(request.id)
+    def _rate(self, request: ChoiceRequest) -> float:
+        return self._explore if request.explore is None else request.explore
 
-    def _rate(self, request: ChoiceRequest, predictions: Array) -> float:
-        """Of exploration. A model that cannot tell the options apart has no best one to keep to."""
-        explore = self._explore if request.explore is None else request.explore
-        ends_tie = explore and len(predictions) and predictions.item(0) == predictions.item(-1)
-        return 1.0 if ends_tie and predictions.min() == predictions.max() else explore
+    def _seed(self, request: ChoiceRequest) -> int:
+        """By the id if there is one, so that a retry gets the same answer from another server."""
+        return (
+            xxh3_64_intdigest(request.id.encode()) >> 1
+            if request.id
+            else self._random.getrandbits(63)
+        )
 
     def _windows_seen(self, events: int) -> SeenWindows | None:
         """For the log, of the events that were just scored. Hold the lock."""

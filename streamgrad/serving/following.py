@@ -115,6 +115,7 @@ class TopicFollower(Follower):
         from streamgrad.kafka.cluster import Cluster
         from streamgrad.kafka.decisions import DecisionLog
         from streamgrad.kafka.logs import KafkaLog
+        from streamgrad.kafka.loop import ensure_loop_topics, settle_loop
 
         super().__init__()
         self._cluster = Cluster(config.kafka_properties())
@@ -127,7 +128,10 @@ class TopicFollower(Follower):
             if state := self._served.state:
                 state.require_spec(Spec.of(config))
             if config.join is not None if config.serve.log is None else config.serve.log:
-                self.decision_log = DecisionLog(self._cluster, config)
+                config, _ = settle_loop(self._cluster, config)
+                ensure_loop_topics(self._cluster, config)
+                self.decision_log = DecisionLog(self._cluster.producer, config)
+                threading.Thread(target=self._poll_log, name="streamgrad-log", daemon=True).start()
         except BaseException:
             self._release()
             raise
@@ -141,9 +145,12 @@ class TopicFollower(Follower):
             self.held = head.held_reason if (head := self._served.latest_head) else None
         self._confirm(now_s)
 
-    def _step(self) -> None:
-        if self.decision_log:
+    def _poll_log(self) -> None:
+        """On a thread of its own, since following waits long for a broker that is down."""
+        while self.decision_log and not self._closing.wait(_POLL_S / 2):
             self.decision_log.poll()
+
+    def _step(self) -> None:
         if not self._has_topic:
             self._closing.wait(_POLL_S)
         # A quiet topic and a dead broker look alike to a consumer, so ask where the topic ends.

@@ -5,17 +5,13 @@ from functools import lru_cache
 from typing import Annotated, Any
 
 import msgspec
-import numpy as np
 from msgspec import Meta, Raw, Struct
 
 from streamgrad.config.join import POSITION_FIELD
 from streamgrad.errors import DataError
-from streamgrad.jit import Array
-from streamgrad.serving.exploration import price_grid, usual_step
 from streamgrad.serving.scorer import MAX_EVENTS
 
 MAX_RESULTS = 1000
-MAX_PRICES = 1000
 MAX_RECORD_BYTES = 900_000  # under Kafka's usual limit
 
 _OBJECT = Meta(extra_json_schema={"type": "object"})
@@ -51,9 +47,11 @@ class ChoiceRequest(Request, kw_only=True):
     )
     explore: Annotated[
         Annotated[float, Meta(ge=0, le=1)] | None,
-        _about("How often to choose at random; serve.explore by default."),
+        _about("What exploring may cost: as much as random choices at this rate."),
     ] = None
-    id: Annotated[Id | None, _about("The decision's id; a random one by default.")] = None
+    id: Annotated[
+        Id | None, _about("The decision's id, which makes a retry safe; a new one by default.")
+    ] = None
     log: Annotated[bool, _about("False for a question that no user will act on.")] = True
 
 
@@ -73,6 +71,12 @@ class PriceRequest(ChoiceRequest, kw_only=True):
     ] = None
     cost: Annotated[Money, _about("Of one sale, to seek margin in place of revenue.")] = 0.0
     field: Annotated[str, _about("The model's field for the price.")] = "price"
+    below_cost: Annotated[bool, _about("Whether a price under the cost may be offered.")] = False
+    floor: Annotated[Money | None, _about("No lower price is offered.")] = None
+    previous: Annotated[Money | None, _about("The last price, for max_change.")] = None
+    max_change: Annotated[
+        Annotated[float, Meta(ge=0, le=1e15)] | None, _about("The largest step from previous.")
+    ] = None
 
 
 class OutcomeRequest(Request, kw_only=True, omit_defaults=True):
@@ -81,6 +85,7 @@ class OutcomeRequest(Request, kw_only=True, omit_defaults=True):
         Annotated[int, Meta(ge=1, le=MAX_EVENTS)] | None,
         _about("Of the result that was chosen, from 1; needed where there were several."),
     ] = None
+    value: Annotated[Money | None, _about("Such as revenue. A later one replaces it.")] = None
 
 
 class Predictions(Struct, gc=False):
@@ -126,7 +131,7 @@ OPERATIONS: dict[str, tuple[type[Request], type[Struct], str]] = {
 }
 
 
-class Decision(Struct, gc=False):
+class Decision(Struct, gc=False, omit_defaults=True):
     """A record of the decisions topic."""
 
     id: str
@@ -134,6 +139,7 @@ class Decision(Struct, gc=False):
     events: list[Raw]
     predictions: Sequence[Any]
     probabilities: list[float]
+    options: Any = None  # that the first event was chosen from
 
 
 def merged(*objects: bytes | Raw) -> Raw:
@@ -149,20 +155,6 @@ def merged(*objects: bytes | Raw) -> Raw:
 @lru_cache(MAX_RESULTS)
 def at_position(position: int) -> bytes:
     return msgspec.json.encode({POSITION_FIELD: position})
-
-
-@lru_cache(256)
-def priced_events(
-    field: str, low: float, high: float, step: float | None
-) -> tuple[Array, list[bytes]]:
-    """The prices to try, and an event for each."""
-    if high < low:
-        raise RequestError("max", f"{high:g} is less than min, {low:g}")
-    step = step or usual_step(low, high)
-    if (high - low) / step >= MAX_PRICES:
-        raise RequestError("step", f"it gives over {MAX_PRICES:,} prices; use a larger one")
-    prices = price_grid(low, high, step)
-    return np.array(prices), [msgspec.json.encode({field: price}) for price in prices]
 
 
 def explain_invalid(error: msgspec.ValidationError) -> RequestError:

@@ -23,6 +23,7 @@ from streamgrad.events.reasons import MAX_CLASSES
 from streamgrad.features.computed.counting import Journal
 from streamgrad.features.computed.machine import Event
 from streamgrad.features.computed.program import NO_JOURNAL, Program, compute_event, feature_program
+from streamgrad.features.context import FEATURES, KEEP, MODE, REUSE, TOKENS
 from streamgrad.features.featurize import Featurizer
 from streamgrad.features.layout import Scratch, Tables
 from streamgrad.features.presence import no_presence, note_event
@@ -73,7 +74,7 @@ class _Work(NamedTuple):
     marks: Array  # whether the context gives each field a plain value
     rows: Rows
     scored: Array
-    predictions: Array
+    predictions: Array  # for options, the second column has their doubts
     fault: Array
     presence: Array  # of the first event of each call
 
@@ -105,7 +106,7 @@ class Scorer:
             marks=np.zeros(len(featurizer.spec.fields), np.uint8),
             rows=featurizer.rows(nothing, scaling, 0, 1, labelled=False),
             scored=np.empty((2, 1)),
-            predictions=np.empty((MAX_EVENTS, MAX_CLASSES if featurizer.spec.has_classes else 1)),
+            predictions=np.empty((MAX_EVENTS, MAX_CLASSES if featurizer.spec.has_classes else 2)),
             fault=np.zeros(3, np.int64),
             presence=self.presence,
         )
@@ -114,7 +115,8 @@ class Scorer:
         self._make_room(_FIRST_BYTES)
 
     def use(self, state: ModelState) -> None:
-        self._predictor, self._model = state.predictor, (state.link, state.scaling)
+        evidence = state.family.evidence(state.parameters.values)
+        self._predictor, self._model = state.predictor, (state.link, state.scaling, evidence)
         self._classes = state.classes
         computing = _Computing(self._program, state.windows, NO_JOURNAL, self.window_values)
         self._computing = computing if self._program.outputs else None
@@ -170,6 +172,10 @@ class Scorer:
         tree = self._featurizer.tree
         return self.many([without_envelope(bytes(event), tree) for event in events], unwraps=False)
 
+    def options(self, events: Sequence[Json], context: Json) -> tuple[Array, Array]:
+        """Of a model of one number: predictions, and the variance that each one's total has."""
+        return self.many(events, context), self._work.predictions[: len(events), 1].copy()
+
     def _compile_and_run(self, *arguments: Any) -> float:
         self._run = entry_point(_score_events, *arguments)
         return self._run(*arguments)  # type: ignore[no-any-return]
@@ -209,6 +215,15 @@ def _clashing_field(work: _Work, shared: int) -> int:
 
 
 @inlined
+def _doubt(evidence: Array, rows: Rows, first: int) -> float:
+    """Of the one row's features from `first` on."""
+    doubt = 0.0
+    for at in range(first, rows.bounds[1] if len(evidence) else first):
+        doubt += min(rows.values[at] ** 2, 1.0) / (evidence[rows.indices[at]] + 1)
+    return doubt
+
+
+@inlined
 def _fail(work: _Work, status: int, event: int, field: int) -> float:
     work.fault[_STATUS], work.fault[_EVENT], work.fault[_FIELD] = status, event, field
     return math.nan
@@ -219,7 +234,7 @@ def _score_events(
     work: _Work,
     computing: _Computing | None,
     predictor: Predictor,
-    model: tuple[Link, Array],
+    model: tuple[Link, Array, Array],
     data: Array,
     count: int,
     first_length: int,
@@ -227,7 +242,7 @@ def _score_events(
     spots_envelopes: bool,
 ) -> float:
     """Fill `predictions` and give the last, or fill `fault` and give NaN."""
-    link, scaling = model
+    link, scaling, evidence = model
     lengths, bounds, status, rows = work.lengths, work.bounds, work.status, work.rows
     # Plain constants would have numba compile each callee again, for those values.
     zero, one, labelled = signed(0), signed(1), count < 0
@@ -252,20 +267,22 @@ def _score_events(
         if field >= 0:
             return _fail(work, signed(_CLASH), event, field)
         decoded = bounds[1]
-        if computing is not None and status[0] == reasons.OK:
+        if computing is not None and status[0] == reasons.OK and event != CONTEXT:
             program = computing.program
             in_hand = Event(work.tables.readings, data, work.cells, program.firsts)
             status[0], bounds[1] = compute_event(
                 program, computing.table, computing.journal, labelled, in_hand, zero, decoded
             )
             for window in range(len(program.windows.values)):
-                computing.window_values[max(event, 0), window] = program.windows.values[window]
+                computing.window_values[event, window] = program.windows.values[window]
         cells = Cells(data, work.cells, bounds, status)
+        context = work.scratch.context
+        context[MODE] = (KEEP if event == CONTEXT else REUSE) if has_context else 0
         fill_rows(work.tables, work.scratch, scaling, cells, zero, labelled, rows)
         score_rows(predictor, link, rows, zero, one, work.scored)
         if rows.status[0] != reasons.OK or (len(link.priors) and math.isnan(work.scored[0, 0])):
             return _fail(work, signed(rows.status[0]), event, signed(rows.culprits[0]))
-        features += rows.bounds[1] + bounds[1]
+        features += rows.bounds[1] + bounds[1] + (signed(context[TOKENS]) if has_context else 0)
         if features > MAX_TOTAL_FEATURES:
             return _fail(work, signed(_TOO_MUCH), event, zero)
         if event == CONTEXT:
@@ -274,6 +291,8 @@ def _score_events(
         else:
             for output in range(len(link.priors)):
                 work.predictions[event, output] = work.scored[output, 0]
+            if has_context:
+                work.predictions[event, 1] = _doubt(evidence, rows, signed(context[FEATURES]))
         if event == 0:
             note_event(work.tables, data, work.cells[: bounds[1]], work.presence)
     return work.scored[0, 0] if len(link.priors) else 0.0

@@ -126,6 +126,7 @@ TWINS = {
     "unsigned": lambda number: int(number) % 2**64,
     "load_word": _load_word,
     "store_word": lambda data, position, word: struct.pack_into("<q", data.array, position, word),
+    "low_half": lambda word: (word + 2**31) % 2**32 - 2**31,
     "copy_bytes": _copy_bytes,
     "bytes_within": _bytes_within,
     "weigh_bytes": _weigh_bytes,

@@ -19,6 +19,7 @@ from streamgrad.kafka.own_topics import ensure_pipeline_topics
 from streamgrad.kafka.writer import Writer
 from testbed.counted_pipeline import CLASSIC, CountedPipeline, await_progress, feeding, payloads
 from testbed.pipeline import wait_for
+from tests.support.prometheus import scraped
 
 PASSWORD = "a-secret-for-this-test"
 # As docs/guides/clusters.md lists them.
@@ -66,7 +67,7 @@ def secure(tmp_path_factory):
         yield node
 
 
-def allow(cluster, name):
+def allow(cluster, name, but_for=None):
     admin, scram = cluster.admin, ScramCredentialInfo(ScramMechanism.SCRAM_SHA_512, 4096)
     users = [UserScramCredentialUpsertion(user, scram, PASSWORD.encode()) for user in TOPIC_ACLS]
     rules = [
@@ -74,6 +75,7 @@ def allow(cluster, name):
         for user, topics in TOPIC_ACLS.items()
         for suffix, operations in topics.items()
         for operation in operations.split()
+        if operation != but_for
     ]
     rules += [
         ("GROUP", f"{name}.{g}", user, "READ") for user in GROUP_ACLS for g in GROUP_ACLS[user]
@@ -87,14 +89,38 @@ def allow(cluster, name):
             answer.result()
 
 
-def test_each_role_works_over_tls_with_the_documented_acls(secure, tmp_path, monkeypatch, capfd):
-    kafka = f"""{CLASSIC}
+def signed_in(secure):
+    return f"""{CLASSIC}
 "security.protocol" = "SASL_SSL"
 "ssl.ca.location" = "{secure.certificate}"
 "sasl.mechanism" = "SCRAM-SHA-512"
 "sasl.username" = "${{KAFKA_USER}}"
 "sasl.password" = "${{KAFKA_PASSWORD}}"
 """
+
+
+def test_a_reducer_that_may_not_delete_goes_on_and_says_so(secure, tmp_path, monkeypatch, capfd):
+    (tmp_path / "owner").mkdir()
+    with (
+        CountedPipeline("kept", secure.address, tmp_path / "owner") as owner,
+        CountedPipeline("kept", secure.tls_address, tmp_path, signed_in(secure)) as user,
+    ):
+        owner.add_events(30_000, partitions=2)
+        ensure_pipeline_topics(owner.cluster, KafkaNames.of("kept"))
+        allow(owner.cluster, "kept", but_for="DELETE")
+        monkeypatch.setenv("KAFKA_PASSWORD", PASSWORD)
+        monkeypatch.setenv("KAFKA_USER", "reducer")
+        owner.services.append(user.start("reducer", f"--metrics-port={(port := free_port())}"))
+        owner.start("worker")
+        with feeding(owner, 50_000):
+            wait_for(lambda: scraped(port, "untrimmed_bytes").get("kept"))
+        owner.await_learned()
+        owner.check()
+    assert "our topics grow" in capfd.readouterr().err
+
+
+def test_each_role_works_over_tls_with_the_documented_acls(secure, tmp_path, monkeypatch, capfd):
+    kafka = signed_in(secure)
     (tmp_path / "owner").mkdir()
     with (
         CountedPipeline("safe", secure.address, tmp_path / "owner") as owner,
@@ -199,4 +225,7 @@ def test_three_brokers_lose_the_models_leader_and_no_event(tmp_path):
             await_progress(pipeline)
             await_progress(pipeline)
         pipeline.await_learned()
+        Cluster({"bootstrap.servers": addresses}).ensure_topic("made-meanwhile", 1, {})
+        settings = cluster.settings("made-meanwhile")
+        assert (settings["replication.factor"], settings["min.insync.replicas"]) == ("3", "2")
         pipeline.check()

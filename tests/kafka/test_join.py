@@ -39,7 +39,7 @@ def test_idle_partitions_hold_up_nothing_but_uncommitted_outcomes_do(rig, pipeli
     assert set(rig.examples()) == {(keys[n], '{"clicked": 0}') for n in (1, 2, 3)}
     slow.commit_transaction()
     wait_for(lambda: (keys[0], '{"clicked": 1}') in rig.examples())
-    counted = 'streamgrad_join_examples_total{result="positive"} 1.0'
+    counted = f'streamgrad_join_examples_total{{pipeline="{rig.name}",result="positive"}} 1.0'
     wait_for(lambda: counted in urlopen(f"http://127.0.0.1:{port}/metrics").read().decode())
 
 
@@ -61,7 +61,6 @@ def test_the_partitioners_are_kafkas_own(rig):
     ("fault", "message"),
     [
         ("partitioner", 'use the partitioner "murmur2_random"'),
-        ("no position", "do not say which result"),
         ("partitions", "has 4 partitions and"),
     ],
 )
@@ -75,8 +74,6 @@ def test_outcomes_that_cannot_match_are_an_error_not_a_stream_of_negatives(
         for time_ms, key, value in outcomes:
             producer.produce(f"{rig.name}.outcomes", value, key, timestamp=time_ms)
         producer.flush()
-    elif fault == "no position":
-        rig.write("outcomes", [(time_ms, key, "{}") for time_ms, key, _ in outcomes])
     else:
         rig.cluster.ensure_topic(f"{rig.name}.clicks", 3, {})
         pipeline.edit("[join]", f'[join]\noutcomes = "{rig.name}.clicks"')

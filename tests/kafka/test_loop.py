@@ -67,6 +67,8 @@ def test_rankings_come_near_the_oracles_and_training_sees_what_serving_saw(pipel
     phones = [{"phone": 1, "price": 1.5}, {"phone": 2}]
     examples = [json.loads(m.value()) for m in pipeline.messages(pipeline.name) if m.key() == b"me"]
     assert examples[0].pop("_prediction") == pytest.approx(ranking.results[0].prediction)
+    examples[0].pop("_options", None)
+    assert [e.pop("_probability") for e in examples] == [r.probability for r in ranking.results]
     assert examples == [
         {"query": "é", **phones[result.index], "page_position": at + 1, "clicked": at}
         for at, result in enumerate(ranking.results)

@@ -1,5 +1,6 @@
 """The files under deploy/ and the workflow, as far as they can be checked without running."""
 
+import json
 import os
 import re
 import shutil
@@ -11,6 +12,9 @@ from itertools import combinations
 import kubernetes_validate
 import pytest
 import yaml
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.cog.plugins import register_default_plugins
+from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from tests.support.brokers import KAFKA_IMAGE
 from tests.support.prometheus import DEPLOY, dashboards, read_yaml
@@ -68,6 +72,30 @@ def test_panels_have_a_unit_a_reading_a_place_and_the_selected_pipeline(dashboar
         assert any(
             a[at] + a[size] <= b[at] or b[at] + b[size] <= a[at] for at, size in ("xw", "yh")
         )
+
+
+def unknown_to_grafana(ours, theirs, path=""):
+    """What the SDK's models dropped or changed as they read it."""
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        for key, value in ours.items():
+            yield from unknown_to_grafana(value, theirs.get(key), f"{path}.{key}")
+    elif isinstance(ours, list) and isinstance(theirs, list) and len(ours) == len(theirs):
+        for pair in zip(ours, theirs, strict=True):
+            yield from unknown_to_grafana(*pair, f"{path}[]")
+    elif ours != theirs:
+        yield path
+
+
+@pytest.mark.parametrize("dashboard", dashboards(), ids=lambda dashboard: dashboard["uid"])
+def test_dashboards_pass_through_grafanas_own_models_unchanged(dashboard):
+    def faults(given):
+        read = json.loads(JSONEncoder().encode(Dashboard.from_json(given)))
+        return set(unknown_to_grafana(given, read))
+
+    register_default_plugins()
+    assert faults(dashboard) == set()
+    wrong = dashboard | {"panels": [dashboard["panels"][0] | {"options": {"legnd": 1}}]}
+    assert faults(wrong) == {".panels[].options.legnd"}
 
 
 @pytest.mark.parametrize(

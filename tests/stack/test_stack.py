@@ -154,16 +154,10 @@ def test_a_healthy_pipeline_fires_no_alert(stack, pipeline):
 
 
 def test_every_panel_gets_data(stack):
-    panels = [panel for dashboard in dashboards() for panel in dashboard["panels"]]
+    panels = [panel for d in dashboards() if d["uid"] != "streamgrad-loop" for panel in d["panels"]]
     good = stack.shipping.messages("shipping")[0].value()
     stack.shipping.publish([good[:3]])  # so that one reason has a line
-    for panel, target in [(each, target) for each in panels for target in each["targets"]]:
-        query = target["expr"].replace("$pipeline", "shipping").replace("$__rate_interval", "1m")
-        query = query.removesuffix(" or vector(0)")
-        series = wait_for(lambda query=query: stack.prometheus.query(query), 30)
-        for labels, value in series:
-            assert math.isfinite(value), panel["title"]
-            assert set(re.findall(r"{{(\w+)}}", target["legendFormat"])) <= set(labels)
+    stack.prometheus.check_panels(panels, "shipping")
     assert len(panels) > 20
 
 

@@ -1,6 +1,7 @@
 """Reads services' endpoints, and runs a real Prometheus with the deployed config."""
 
 import json
+import math
 import re
 import subprocess
 import urllib.error
@@ -58,6 +59,18 @@ class Prometheus:
         status, text = get(self.port, f"/api/v1/query?{encoded}")
         assert status == 200, f"{query}: {text}"
         return [(s["metric"], float(s["value"][1])) for s in json.loads(text)["data"]["result"]]
+
+    def check_panels(self, panels, pipeline):
+        """That each gets data, with the labels that its legend names."""
+        for panel, target in [(each, target) for each in panels for target in each["targets"]]:
+            query = target["expr"].replace("$pipeline", pipeline).replace("$__rate_interval", "1m")
+            if "vanished" in query:  # none has
+                continue
+            query = query.removesuffix(" or vector(0)")
+            series = wait_for(lambda query=query: self.query(query), 30)
+            for labels, value in series:
+                assert math.isfinite(value), panel["title"]
+                assert set(re.findall(r"{{(\w+)}}", target["legendFormat"])) <= set(labels)
 
     def fired(self, pipeline):
         """Every alert that has fired so far."""

@@ -85,6 +85,7 @@ def _take_topic_paths() -> None:
         model = ModelState.from_snapshot(rounds.finish().snapshot())
         Model(model).predict(table.to_pylist())
         Model(model).predict_one(table.to_pylist()[0])
+        Model(model).price({}, 10, 50)
 
 
 def _take_computed_paths() -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamgrad.cli.display.output import progress, show
-from streamgrad.cli.display.results import evaluation_text
+from streamgrad.cli.display.results import evaluation_text, policy_text
 from streamgrad.cli.options.common import (
     config_option,
     data_argument,
@@ -19,14 +19,25 @@ from streamgrad.cli.options.common import (
     refuse_to_overwrite,
 )
 from streamgrad.cli.options.pictures import Pictures, picture_options
+from streamgrad.errors import DataError
 
 if TYPE_CHECKING:
-    pass
+    from streamgrad.config import Files
+    from streamgrad.model.state import ModelState
 
 
 @click.command()
 @model_argument
 @data_argument
+@click.option(
+    "--policy", is_flag=True, help="Estimate what its choices would have earned, from logged ones."
+)
+@click.option(
+    "--action",
+    metavar="FIELD",
+    help="For --policy, of other logs than a server's: what was chosen.",
+)
+@click.option("--probability", metavar="FIELD", help="With --action: the chance that it had.")
 @config_option(required=False)
 @picture_options
 @json_option
@@ -34,6 +45,9 @@ if TYPE_CHECKING:
 def evaluate(
     model_path: str,
     data: tuple[str, ...],
+    policy: bool,
+    action: str | None,
+    probability: str | None,
     config_path: Path | None,
     pictures: Pictures,
     as_json: bool,
@@ -48,6 +62,12 @@ def evaluate(
 
     refuse_to_overwrite((model_path, *data), *pictures)
     model = load_state(model_path)
+    if (action or probability) and not (policy and action and probability):
+        raise click.UsageError("--action and --probability need each other, and --policy.")
+    if policy:
+        report = _policy_report(model, data, files_of(config_path, file_flags), action, probability)
+        show(report, as_json, policy_text)
+        return
     scorer = StreamScorer(model)
     with progress("Scoring") as advance:
         stream = FileStream(data, files_of(config_path, file_flags), advance)
@@ -59,3 +79,29 @@ def evaluate(
     pictures.write(
         "Evaluation", evaluation_text(report), lambda: evaluation_charts(model.loss, outcomes)
     )
+
+
+def _policy_report(
+    model: ModelState,
+    data: tuple[str, ...],
+    files: Files,
+    action: str | None,
+    probability: str | None,
+) -> dict[str, Any]:
+    from streamgrad.files.python_events import as_values
+    from streamgrad.files.reading import read_files
+    from streamgrad.reports.policy import estimate_policy
+    from streamgrad.reports.policy_logs import Batches, PolicyReader, actions_in
+
+    def batches() -> Batches:
+        return ((b.place, as_values(b.events, as_decoded=True)) for b in read_files(data, files))
+
+    if action and "-" in data:
+        raise click.UsageError("--action reads DATA twice, so it takes no pipe.")
+    actions = actions_in(batches(), action) if action else {}
+    if not (decisions := list(PolicyReader(model, probability, action, actions).read(batches()))):
+        raise DataError(
+            f"{data[0]} has no labelled choice of a server's; `record` the source topic of a "
+            "pipeline with a [join], or for other logs give --action and --probability"
+        )
+    return estimate_policy(decisions)

@@ -18,12 +18,16 @@ def _counts_text(counts: dict[str, Any]) -> str:
 @click.option(
     "--until-end", is_flag=True, help="Stop once the decisions that are there now are joined."
 )
+@click.option(
+    "--take-over", is_flag=True, help="Fill the source topic in place of another pipeline."
+)
 @metrics_options
 @json_option
 @click.option("--supervised", is_flag=True, hidden=True)
 def join(
     config_path: Path,
     until_end: bool,
+    take_over: bool,
     metrics: tuple[str, int] | None,
     as_json: bool,
     supervised: bool,
@@ -36,7 +40,9 @@ def join(
     from streamgrad.consumers.join.service import run_joiner
 
     require_join(config)
-    counts = run_joiner(config, connect(config, supervised), should_stop, metrics, until_end)
+    counts = run_joiner(
+        config, connect(config, supervised), should_stop, metrics, until_end, take_over
+    )
     if not supervised:
         report = {name: counts[name] for name in ("joined", "examples", "positive")}
         show(report | dict(+counts), as_json, _counts_text)

@@ -21,7 +21,7 @@ from streamgrad.cli.options.common import (
 @click.option(
     "--explore",
     type=click.FloatRange(0, 1),
-    help="How often /rank and /price choose at random.  [default: serve.explore]",
+    help="What exploring may cost /rank and /price.  [default: serve.explore]",
 )
 def serve(
     config_path: Path | None, model_path: Path | None, port: int, host: str, explore: float | None

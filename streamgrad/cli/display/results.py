@@ -40,3 +40,22 @@ def score_text(simulator: Simulator, report: dict[str, Any]) -> str:
             )
             rows.append((span, gain, baseline, number(score["oracle"])))
     return table(rows)
+
+
+def policy_text(report: dict[str, Any]) -> str:
+    rows = [("earned a decision", "", "95% interval")]
+    names = {
+        "logged": "as logged",
+        "self_normalised": "the model, self-normalised",
+        "doubly_robust": "the model, doubly robust",
+    }
+    for key, name in names.items():
+        if found := report[key]:
+            rows.append(
+                (name, number(found["value"]), f"{number(found['low'])} to {number(found['high'])}")
+            )
+    agreeing = f"The model agrees with {report['agreeing']:,} of {report['decisions']:,} choices."
+    doubt = (
+        report["unsupported"] and f"The logs cannot support an estimate: {report['unsupported']}."
+    )
+    return "\n".join(filter(None, [table(rows), agreeing, doubt]))

@@ -189,4 +189,8 @@ class Plan:
             text = b"" if enum.full_name == well_known.NULL else names[number].encode()
             self._steps[at] = {"number": number, "to": len(self.symbols), "size": len(text)}
             self.symbols += text
-        return {"to": first, "size": len(names), "is_closed": enum.is_closed}
+        return {
+            "to": first,
+            "size": len(names),
+            "is_closed": enum.is_closed or enum.full_name == well_known.NULL,
+        }

@@ -15,6 +15,7 @@ from streamgrad.jit import (
     float32_from_bits,
     inlined,
     load_word,
+    low_half,
     shift_right,
     signed,
     store_word,
@@ -73,7 +74,7 @@ def as_number(op: int, raw: int) -> tuple[int, int]:
     if op == ops.INT64 or op == ops.DOUBLE:
         return INTEGER if op == ops.INT64 else FLOAT, raw
     if op == ops.INT32 or op == ops.SFIXED32 or op == ops.ENUM:
-        return INTEGER, signed(np.int32(raw))
+        return INTEGER, low_half(raw)
     if op == ops.UINT64 or op == ops.BOOL:
         return (
             HUGE if raw < 0 and op == ops.UINT64 else INTEGER,
@@ -106,7 +107,7 @@ def read_time(op: int, data: Array, position: int, end: int) -> tuple[int, int]:
         if position >= 0:
             raw, position = read_raw(tag & 7, data, position, end)
             seconds = raw if tag == 1 << 3 else seconds
-            nanos = signed(np.int32(raw)) if tag == 2 << 3 else nanos
+            nanos = low_half(raw) if tag == 2 << 3 else nanos
     if position < 0 or not -_MOST_SECONDS <= seconds <= _MOST_SECONDS:
         return -1, 0
     if op == ops.TIMESTAMP:

@@ -117,6 +117,8 @@ def _unary(step: Any, zones: Array, a: float) -> float:
         local = local_seconds(zones, signed(step["field"]), step["other"], _as_seconds(a))
         return local // 3600 % 24 if op == ops.HOUR else (local // 86_400 + 3) % 7
     if op == ops.LOG or op == ops.SQRT:
+        if a <= 0:
+            return 0.0 if a == 0 and op == ops.SQRT else math.nan
         return math.log(a) if op == ops.LOG else math.sqrt(a)
     if op == ops.NOT:
         return 1.0 * (a == 0)
@@ -127,6 +129,8 @@ def _unary(step: Any, zones: Array, a: float) -> float:
 def _binary(op: int, a: float, b: float) -> float:
     if op == ops.ADD or op == ops.SUBTRACT:
         return a + b if op == ops.ADD else a - b
+    if b == 0 and (op == ops.DIVIDE or op == ops.REMAINDER):
+        return math.nan
     if op == ops.MULTIPLY or op == ops.DIVIDE:
         return a * b if op == ops.MULTIPLY else a / b
     if op == ops.MIN or op == ops.MAX:

@@ -14,7 +14,7 @@ import numpy as np
 
 from streamgrad.features.computed.lanes import SUMS
 from streamgrad.features.spec import Spec
-from streamgrad.jit import Array, inlined, shift_right, signed
+from streamgrad.jit import Array, inlined, low_half, shift_right
 
 _TALLY: list[Any] = [("epoch", "i4"), ("key", "i8"), ("time", "f8"), ("sums", "f8", (SUMS,))]
 ROW = np.dtype([("mark", "u4"), *_TALLY])  # the mark is a block's gain
@@ -72,7 +72,7 @@ def start_tally(row: Any, key: int, time: float, epoch: int) -> None:
 
 @inlined
 def epochs_between(earlier: int, later: int) -> int:
-    return signed(np.int32(later - earlier))
+    return low_half(later - earlier)
 
 
 @inlined

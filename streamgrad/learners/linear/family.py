@@ -51,6 +51,9 @@ class LinearFamily(Family):
         groups = group_table(self.spec, self._kinds, learning)
         return LinearLearner(self.spec, groups, learning, delay, blocks[BLOCK], tuning)
 
+    def evidence(self, values: ByBlock) -> Array:
+        return values[BLOCK][:, 1]
+
     def predictor(self, values: ByBlock, tuning: Array, precise: Array | None) -> Weights:
         fit, weights = (
             tuning[CALIBRATION].tolist(),

@@ -66,6 +66,9 @@ class NetworkFamily(Family):
             aligned_zeros(ROWS_AT_ONCE * self.shape.activations),
         )
 
+    def evidence(self, values: ByBlock) -> Array:
+        return self.linear.evidence(values)
+
     def feature_weights(self, predictor: Mixture) -> Array:
         return self.linear.feature_weights(predictor.linear)
 
