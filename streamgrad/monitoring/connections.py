@@ -57,7 +57,7 @@ class _Limited(HttpToolsProtocol):
         self._forget()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: Any) -> None:
         clients = self.clients
         clients.unfinished.setdefault(self, time.monotonic())
         self.held, clients.held = self.held + len(data), clients.held + len(data)
