@@ -19,6 +19,7 @@ SELF_CONTAINED = [
     "metrics",
     "shift",
     "decisions",
+    "challengers",
     "fraud",
     "computing",
 ]

@@ -11,6 +11,7 @@ from streamgrad.model.records import Partition
 from streamgrad.model.state import ModelState
 from streamgrad.protocol.follower import ModelFollower
 from streamgrad.protocol.guard import explain_guard
+from streamgrad.protocol.rollback import not_kept, restorable_versions
 from streamgrad.reports.status import lags
 from streamgrad.serving.served_model import ServedModel
 
@@ -33,21 +34,31 @@ class PipelineReader:
 
     def require_model(self) -> ModelState:
         if (model := self.model()) is None:
-            raise self._no_model()
+            raise no_model(self.config)
         return model
 
     def served_model(self) -> ModelState:
         """The latest version, or the last good one while the guard holds."""
         if not self.cluster.describe([self._topic]):
-            raise self._no_model()
+            raise no_model(self.config)
         with closing(KafkaLog(self.cluster, self._topic, self._group)) as model_log:
             served = ServedModel(model_log)
             served.catch_up()
         if served.state is None or served.latest_head is None:
-            raise self._no_model()
+            raise no_model(self.config)
         if served.latest_head.held_reason:
             log.warning("%s", explain_guard(served.latest_head))
         return served.state
+
+    def kept_model(self, version: int | None) -> ModelState:
+        """One that `rollback` lists, or with None the latest."""
+        model = self.require_model()
+        if version is None:
+            return model
+        kept = restorable_versions(model.head)
+        if not (found := version in kept and self._follower.load_version(version)):
+            raise not_kept(model.head, version)
+        return found.state
 
     def lags(self, model: ModelState | None) -> dict[Partition, int]:
         topics = self.config.learned_topics
@@ -63,5 +74,6 @@ class PipelineReader:
     def close(self) -> None:
         self._log.close()
 
-    def _no_model(self) -> ModelError:
-        return ModelError(f'"{self.config.name}" has no model yet; `streamgrad run` makes one')
+
+def no_model(config: Config) -> ModelError:
+    return ModelError(f'"{config.name}" has no model yet; `streamgrad run` makes one')

@@ -1,5 +1,6 @@
 """The Python API: load or follow a model; predict, rank and price."""
 
+import math
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -15,14 +16,14 @@ from streamgrad.errors import DataError, ModelError
 from streamgrad.events.stream import EventSlice, EventStream
 from streamgrad.features.rows import Rows
 from streamgrad.features.stages import staged
-from streamgrad.files.in_memory import DictStream, as_json, stream_of
+from streamgrad.files.in_memory import as_json, stream_of
 from streamgrad.learners.scoring import predict, predictions_in
 from streamgrad.model.file import load_state
 from streamgrad.model.state import ModelState
-from streamgrad.reports.shares import shares_of
 from streamgrad.serving.answering import Answerer
 from streamgrad.serving.following import FileFollower, Fixed, Follower, TopicFollower
 from streamgrad.serving.requests import (
+    ExplainRequest,
     Offer,
     OutcomeRequest,
     PriceRequest,
@@ -160,10 +161,8 @@ class Model:
 
     def explain(self, event: Event) -> dict[str, float]:
         """Each feature's share, largest first. They add up to the prediction, or its log-odds."""
-        with self._answerer.lock:
-            state = self._answerer.current()
-            [(events, rows)] = self._rows(state, DictStream([event]))
-            return shares_of(state, self._answerer.featurizer, events.cells, rows)
+        request = ExplainRequest(event=msgspec.Raw(_encode(event)))
+        return self._answerer.explain(request, most_features=math.inf).shares
 
     def _rows(self, state: ModelState, stream: EventStream) -> Iterator[tuple[EventSlice, Rows]]:
         """Hold the lock."""

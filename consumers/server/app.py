@@ -71,7 +71,7 @@ class App:
         self._others = self._pages(needs_token=bool(token))
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        """The four calls go past Starlette, whose routing takes as long as a prediction."""
+        """The POST calls go past Starlette, whose routing takes as long as a prediction."""
         began_s, route = time.perf_counter(), self._routes.get(scope["path"])
         if route is None or scope["method"] != "POST":
             await self._others(scope, receive, send)  # type: ignore[arg-type]

@@ -77,7 +77,7 @@ class Config(Section, frozen=True, kw_only=True):
 
     @property
     def names(self) -> KafkaNames:
-        return KafkaNames.of(self.name, self.join)
+        return KafkaNames.of(self.name, self.join, self.source.topics[0] if self.source else None)
 
     @property
     def used(self) -> Names:

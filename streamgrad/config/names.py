@@ -19,7 +19,7 @@ class KafkaNames(NamedTuple):
     republished_group: str
 
     @classmethod
-    def of(cls, pipeline: str, join: Join | None = None) -> Self:
+    def of(cls, pipeline: str, join: Join | None = None, source: str | None = None) -> Self:
         """
         >>> KafkaNames.of("clicks").model_topic, KafkaNames.of("clicks").workers_group
         ('clicks.model', 'clicks.workers')
@@ -28,6 +28,7 @@ class KafkaNames(NamedTuple):
         return usual._replace(
             decisions_topic=(join and join.decisions) or usual.decisions_topic,
             outcomes_topic=(join and join.outcomes) or usual.outcomes_topic,
+            seen_topic=f"{source or pipeline}.seen",  # a challenger reads the same one
             joiners_group=(join and join.group) or usual.joiners_group,
         )
 

@@ -1,4 +1,4 @@
-"""What a model reads and predicts: the part of the config that is fixed for the model's life."""
+"""What a model reads and predicts: the part of the config that only a promotion changes."""
 
 import json
 from functools import cached_property
@@ -68,6 +68,11 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()
+
+    @cached_property
+    def digest(self) -> str:
+        """Equal for specs with no `differences`."""
+        return xxh32_hexdigest(msgspec.json.encode(self._by_key(), order="sorted"))
 
     @property
     def label_kind(self) -> LabelKind:

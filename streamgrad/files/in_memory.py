@@ -5,6 +5,8 @@ from functools import lru_cache
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+from msgspec import Raw
+
 from streamgrad.codecs.json.decoder import JsonDecoder
 from streamgrad.codecs.json.encoder import encode_json
 from streamgrad.codecs.payloads import decode_slices
@@ -23,7 +25,7 @@ def stream_of(events: Any) -> EventStream:
 class DictStream(EventStream):
     name = "the events"
 
-    def __init__(self, events: Iterable[Mapping[str, Any]]) -> None:
+    def __init__(self, events: Iterable[Mapping[str, Any] | Raw]) -> None:
         self._payloads = as_json(events)
 
     def read(self, request: FieldRequest) -> Iterator[EventSlice]:

@@ -31,7 +31,7 @@ class KafkaMember:
         self._decoder = MessageDecoder(self._source, self._spec.request())
         self._times = EventTimes(config)
         self._logged = FieldReader(config, LOGGED_FIELD) if config.join else None
-        self._keeps_messages = self._decoder.needs_messages or bool(config.label.id)
+        self._has_ids = bool(config.label.id)
         self._topics = list(config.learned_topics)
         self.assignment: tuple[Partition, ...] = ()
         self.generation = 0
@@ -118,7 +118,7 @@ class KafkaMember:
             self.assignment,
             offsets,
             self._times,
-            self._keeps_messages,
+            self._decoder.needs_messages or self._has_ids,
         )
 
     @contextmanager

@@ -1,6 +1,6 @@
 """A bounded range of the config's source topics, as a stream of events."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from typing import Any
 
@@ -39,12 +39,10 @@ class TopicStream(EventStream):
 
     is_in_time_order = True
 
-    def __init__(self, config: Config, bounds: Bounds, on_progress: OnProgress | None) -> None:
+    def __init__(self, config: Config, cluster: Cluster, ranges: Mapping[Partition, range]) -> None:
         self._config, self._source = config, config.require_source()
-        self._cluster = Cluster(config.kafka_properties())
-        self._ranges = offset_ranges(self._cluster, self._source.topics, *bounds)
+        self._cluster, self._ranges = cluster, ranges
         self.name, self.partitions = ", ".join(self._source.topics), len(self._ranges)
-        self.on_progress = on_progress
         self._total = sum(map(len, self._ranges.values()))
         if not self._total:
             raise DataError(f"{self.name} has no events in that range")
@@ -84,3 +82,25 @@ class TopicStream(EventStream):
         with closing(range_consumer(self._cluster, self._config.names.readers_group)) as consumer:
             partitions = (blocks(owner, *item) for owner, item in enumerate(self._ranges.items()))
             yield from in_time_order(partitions, _EVENTS_HELD)
+
+
+class HeldEvents(TopicStream):
+    """Fetched once, to be read several times. `owners` are positions in `ranges`."""
+
+    def __init__(self, config: Config, cluster: Cluster, ranges: Mapping[Partition, range]) -> None:
+        super().__init__(config, cluster, ranges)
+        self._runs = list(super()._merged())
+        self.owners, self.offsets = (
+            np.concatenate([np.zeros(0, np.int32), *(run.columns[at] for run in self._runs)])
+            for at in range(2)
+        )
+
+    def _merged(self) -> Iterator[Run]:
+        return iter(self._runs)
+
+
+def topic_stream(config: Config, bounds: Bounds, on_progress: OnProgress | None) -> TopicStream:
+    cluster = Cluster(config.kafka_properties())
+    ranges = offset_ranges(cluster, config.require_source().topics, *bounds)
+    (stream := TopicStream(config, cluster, ranges)).on_progress = on_progress
+    return stream

@@ -29,6 +29,7 @@ class Progress(Record, frozen=True):
     labels: tuple[float, ...] = (0.0, 0.0, 0.0)  # their count, sum and sum of squares
     reached_ms: float | None = None
     stride_ms: float = 0.0
+    inherited: int = 0
 
     @property
     def key(self) -> Partition:
@@ -89,6 +90,18 @@ class Pace(Record, frozen=True):
     is_light: bool = True
 
 
+class Origin(Record, frozen=True):
+    pipeline: str
+    spec_digest: str
+    settings: str
+    commit_id: bytes
+    since_version: int = 0
+
+    @property
+    def definition(self) -> tuple[str, str]:
+        return self.spec_digest, self.settings
+
+
 class Head(Record, frozen=True, kw_only=True):
     model_id: bytes
     commit_id: bytes
@@ -114,9 +127,17 @@ class Head(Record, frozen=True, kw_only=True):
     presence: bytes = b""
     pace: Pace | None = None
     topics: tuple[str, ...] = ()
+    origins: tuple[Origin, ...] = ()
+    replaced_version: int | None = None
 
     def frontier(self) -> dict[Partition, int]:
         return {progress.key: progress.next_offset for progress in self.progress}
+
+    @property
+    def pinned_versions(self) -> set[int]:
+        """Those that the log must go on holding, with or without a snapshot of their own."""
+        replaced = [] if self.replaced_version is None else [self.replaced_version]
+        return {self.guard.trusted_version, *replaced}
 
     def total(self, count: str) -> int:
         """Events "learned", "rejected", "skipped" or "lost", over all partitions."""
@@ -182,6 +203,15 @@ class Rollback(Record, frozen=True, kw_only=True):
     model_id: bytes
     epoch: int
     version: int | None
+
+
+class Promotion(Record, frozen=True, kw_only=True):
+    model_id: bytes
+    last_change: int
+    origin: Origin
+    head: Head
+    spec: str
+    blocks: tuple[BlockPart, ...] = ()
 
 
 class Reject(Record, frozen=True, kw_only=True):

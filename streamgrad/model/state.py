@@ -6,7 +6,6 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from streamgrad.errors import ConfigError
 from streamgrad.features.classes import class_names
 from streamgrad.features.computed.program import NO_TABLE
 from streamgrad.features.computed.table import CLOCK, CROWDED_OUT, ROW
@@ -125,14 +124,6 @@ class ModelState:
             precise_weights=b"" if precise is None else precise[blocks[0].rows["index"]].tobytes(),
             blocks=blocks,
         )
-
-    def require_spec(self, spec: Spec) -> None:
-        if differences := spec.differences(self.spec):
-            raise ConfigError(
-                f"the config disagrees with the model: {'; '.join(differences)}\n"
-                "Undo that, or start a new model from the old weights: `export` with the old "
-                "config, then give the new one another name and model.start_from = FILE."
-            )
 
     def _start_empty(self) -> None:
         self.parameters = Parameters(self.blocks)

@@ -9,6 +9,7 @@ from streamgrad.config import Config
 from streamgrad.features.layout import Layout
 from streamgrad.features.presence import count_missing, no_presence, note_events
 from streamgrad.features.spec import Spec
+from streamgrad.model.origins import config_in_force
 from streamgrad.model.records import Partition
 from streamgrad.model.state import ModelState
 from streamgrad.monitoring.series import MAX_FIELD_SERIES, counter, gauge
@@ -23,13 +24,15 @@ class WorkerRole:
 
     def __init__(self, config: Config, loop: WorkerLoop, source: GroupMember) -> None:
         self.loop = loop
-        self._learning = config.model
-        self._spec = Spec.of(config)
-        self._needed = set(self._spec.computed.raw(config.used))
-        self._source = source
+        self._config, self._source = config, source
         self._sampled: Batch | None = None
-        self._presence = no_presence(len(self._spec.fields))
-        self._tables = Layout(self._spec).tables  # its own, since another thread scrapes
+        self._sample_for(Spec.of(config))
+
+    def _sample_for(self, spec: Spec) -> None:
+        self._spec, self._presence = spec, no_presence(len(spec.fields))
+        used = spec.computed.behind([*spec.features.fields, *spec.label.fields])
+        self._needed = set(spec.computed.raw(used))
+        self._tables = Layout(spec).tables  # its own, since another thread scrapes
 
     def partitions(self) -> Collection[Partition] | None:
         """Until there is a model no worker joins the group, so each answers for all."""
@@ -42,12 +45,14 @@ class WorkerRole:
         yield counter("worker_sent_bytes", "Size of their weight changes.", stats.bytes_sent)
         yield gauge("worker_partitions", "Partitions assigned to this worker.", assigned)
         if model:
-            rates = model.family.rates(self._learning, model.tuning)
+            rates = model.family.rates(config_in_force(self._config, model).model, model.tuning)
             yield gauge("learning_rate", "The rate of each kind of feature.", rates, "kind")
         yield from self._missing_values()
 
     def _missing_values(self) -> Iterator[Metric]:
-        batch = self.loop.worker.last_batch if self.loop.worker else None
+        spec, batch = (self.loop.worker and self.loop.worker.last_batch) or (self._spec, None)
+        if spec != self._spec:
+            self._sample_for(spec)
         if batch is not None and batch is not self._sampled:
             note_events(self._tables, batch.cells, np.arange(len(batch)), self._presence)
             self._sampled = batch

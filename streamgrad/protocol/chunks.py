@@ -10,10 +10,10 @@ from xxhash import xxh3_64, xxh3_64_digest
 from streamgrad.errors import ModelError
 from streamgrad.jit import Array
 from streamgrad.model.encoding import FORMAT_VERSION, R, decode, encode
-from streamgrad.model.records import Commit, Partial, Record, Rollback, Snapshot
+from streamgrad.model.records import Commit, Partial, Promotion, Record, Rollback, Snapshot
 
 CHUNK_BYTES = 512 << 10  # half of Kafka's default limit on a message
-KINDS: tuple[type[Record], ...] = (Partial, Commit, Snapshot, Rollback)
+KINDS: tuple[type[Record], ...] = (Partial, Commit, Snapshot, Rollback, Promotion)
 
 _MAGIC = b"SG"
 _CHECKSUM_BYTES = 8  # of all that follows it

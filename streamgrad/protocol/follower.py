@@ -110,8 +110,10 @@ class ModelFollower:
         if not self._is_child(commit):
             self._check_history(commit)
             return False
-        if self.state is None:
-            self._replace(ModelState.founded_by(commit))
+        if self.state is None or commit.spec:
+            successor = ModelState.founded_by(commit)
+            successor.costs = self.state.costs if self.state else successor.costs
+            self._replace(successor)
             return True
         self._before_change(commit.head)
         with self._lock:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -30,7 +31,7 @@ from streamgrad.model.records import (
     size_of,
 )
 from streamgrad.model.state import ModelState
-from streamgrad.model.windows import WINDOW_BLOCK, merged_windows
+from streamgrad.model.windows import WINDOW_BLOCK, merged_windows, window_blocks
 from streamgrad.protocol.pacing import is_split_by_label, next_pace
 
 REFUSALS = ("other_model", "old_epoch", "other_topic", "not_at_frontier", "unsound")
@@ -87,6 +88,25 @@ def first_commit(
     return Commit(
         parent_id=None, head=head, spec=spec.to_json(), blocks=pack(family.blocks, entries)
     )
+
+
+def continuing(commit: Commit, seed: ModelState) -> Commit:
+    """A first commit that starts no earlier than where `seed` had got to in the same topics."""
+    head = commit.head
+    reached = {
+        known.key: known
+        for known in seed.head.progress
+        if seed.head.topic_ids.get(known.topic) == head.topic_ids.get(known.topic)
+    }
+    progress = list(head.progress)
+    for at, start in enumerate(progress):
+        if known := reached.get(start.key):
+            offset = max(start.next_offset, known.next_offset)
+            progress[at] = Progress(*start.key, offset, inherited=known.learned + known.inherited)
+    spec, blocks = msgspec.json.decode(commit.spec or "", type=Spec), commit.blocks
+    if reached and spec.windows and seed.spec.counts_as(spec):
+        blocks += pack(window_blocks(spec), seed.parameters.entries([WINDOW_BLOCK]))
+    return replace(commit, head=replace(head, progress=tuple(progress)), blocks=blocks)
 
 
 def refusal(head: Head, partial: Partial) -> str | None:
@@ -149,7 +169,7 @@ class Reducer:
     def propose(self, model: ModelState, head: Head, partials: Sequence[Partial]) -> Proposal:
         """The child of `model` that is `head` with these partials absorbed. Changes nothing."""
         refusals, costs, parameters = [], [], model.parameters
-        is_ours = [partial.model_id == head.model_id for partial in partials]
+        is_ours = [(p.model_id, p.epoch) == (head.model_id, head.epoch) for p in partials]
         changes = [
             parameters.unpack(p.blocks if ours else ())
             for p, ours in zip(partials, is_ours, strict=True)
@@ -185,7 +205,7 @@ def _absorb(head: Head, partial: Partial, family: Family) -> tuple[Head, list[in
     progress = {known.key: known for known in head.progress}
     for end in (span.end for span in partial.spans):
         before = progress.get(end.key, Progress(end.topic, end.partition))
-        counts = ("learned", "rejected", "skipped", "lost")
+        counts = ("learned", "rejected", "skipped", "lost", "inherited")
         sums = {name: getattr(before, name) + getattr(end, name) for name in counts}
         labels = tuple(map(operator.add, before.labels, end.labels))
         progress[end.key] = replace(end, **sums, labels=labels)

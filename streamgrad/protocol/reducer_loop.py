@@ -10,14 +10,16 @@ from msgspec.structs import replace
 from streamgrad.config import Config
 from streamgrad.errors import BrokerError, Unavailable
 from streamgrad.features.spec import Spec
-from streamgrad.model.records import BlockPart, Head, Pace, Partial, Record, Rollback
+from streamgrad.model.origins import config_in_force, origin_of
+from streamgrad.model.records import BlockPart, Head, Pace, Partial, Promotion, Record, Rollback
 from streamgrad.model.state import ModelState
 from streamgrad.protocol.chunks import CHUNK_BYTES, Assembler, parse_chunk, split
 from streamgrad.protocol.follower import ModelFollower
 from streamgrad.protocol.guard import judged, version_to_restore
-from streamgrad.protocol.own_source import require_own_source
+from streamgrad.protocol.own_model import OwnModel
 from streamgrad.protocol.ports import Log, NewId, OutOfRange, Topics
-from streamgrad.protocol.reducer import Reducer, first_commit, with_topics
+from streamgrad.protocol.promotion import may_promote, promoting
+from streamgrad.protocol.reducer import Reducer, continuing, first_commit, with_topics
 from streamgrad.protocol.rollback import may_restore, restoring
 from streamgrad.protocol.snapshots import kept_after, log_start, snapshot_due, version_to_copy
 
@@ -52,6 +54,7 @@ class ReducerStats:
 class _Updates:
     partials: list[Partial] = field(default_factory=list)
     rollback: Rollback | None = None
+    promotion: Promotion | None = None
     are_awaited: bool = False  # whether a writer now waits for a commit
 
 
@@ -64,6 +67,7 @@ class ReducerLoop:
         self.stats = ReducerStats()
         self._config = config
         self._ports = ports
+        self._own = OwnModel(config)
         self._restarts = 0  # of the follower
         self._reducer = Reducer(config)
         self._assembler = Assembler()
@@ -82,7 +86,7 @@ class ReducerLoop:
         waits = not self.stats.is_leader or self.follower.next_offset < self._written_to
         if self.follower.poll(POLL_S if waits else 0):
             return
-        require_own_source(self.follower, self._config)
+        self._own.require(self.follower)
         if waits:
             return
         model = self.follower.state
@@ -100,7 +104,7 @@ class ReducerLoop:
 
     def _on_commit(self, model: ModelState, changed: Sequence[BlockPart] | None) -> None:
         if changed is None:
-            model.require_spec(Spec.of(self._config))
+            self._reducer = Reducer(config_in_force(self._config, model))
 
     def _updated(self, head: Head, now_s: float) -> Head:
         """The head with the snapshots that were read back, and the source topics as they are."""
@@ -128,10 +132,11 @@ class ReducerLoop:
         # Ids first: a topic made anew in between then gets its frontier reset.
         topic_ids = ports.topics.ids()
         starts, now_ms = ports.topics.start_offsets(), int(now_s * 1000)
+        seed = ports.load_seed()
+        commit = first_commit(Spec.of(config), ports.new_id(), topic_ids, starts, now_ms, seed)
+        commit = continuing(commit, seed) if seed else commit
+        starts = commit.head.frontier()
         backlog = sum(ports.topics.end_offsets(starts).values()) - sum(starts.values())
-        commit = first_commit(
-            Spec.of(config), ports.new_id(), topic_ids, starts, now_ms, ports.load_seed()
-        )
         alone_until = min(backlog, config.sync.alone_events)
         has_pace = Spec.of(config).windows and config.sync.alone_rate and not config.join
         head = replace(
@@ -170,6 +175,8 @@ class ReducerLoop:
             elif chunk.kind is Rollback:
                 request = assembly.record(Rollback)
                 updates.rollback = request if may_restore(head, request) else updates.rollback
+            elif chunk.kind is Promotion and may_promote(head, asked := assembly.record(Promotion)):
+                updates.promotion = asked
         return updates
 
     def _seek_updates(self, offset: int, head: Head) -> None:
@@ -190,12 +197,14 @@ class ReducerLoop:
         )
         began_s, partials = self._ports.stopwatch(), updates.partials
         version = updates.rollback.version if updates.rollback else version_to_restore(head)
-        if updates.rollback or version is not None:
+        refusals = ["old_epoch"] * len(partials)
+        if updates.promotion:
+            commit = promoting(model, head, updates.promotion, origin_of(self._config, head))
+        elif updates.rollback or version is not None:
             found = None if version is None else self.follower.load_version(version)
             if version is not None and found is None:
                 return  # another reducer has moved on, and trimmed it
             commit = restoring(model, head, found.state if found else None)
-            refusals = ["old_epoch"] * len(partials)
         else:
             commit, refusals = self._reducer.propose(model, head, partials)
             commit = replace(commit, head=judged(commit, model, self._config.sync.guard))

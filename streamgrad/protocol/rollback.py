@@ -1,22 +1,25 @@
-"""Going back to a kept version.
-
-A commit from outside would seldom win the race against a busy reducer. So a rollback is a request
-in the updates, and whichever reducer reads it writes the commit.
-"""
+"""Going back to a kept version."""
 
 from msgspec.structs import replace
 
 from streamgrad.errors import ModelError
+from streamgrad.model.origins import last_change
 from streamgrad.model.records import BlockPart, Commit, Guard, Head, Rollback
 from streamgrad.model.state import ModelState
-from streamgrad.protocol.chunks import split
 from streamgrad.protocol.guard import guard_after_restoring
 from streamgrad.protocol.ports import Log, NewId
+from streamgrad.protocol.promotion import undoing
 from streamgrad.protocol.reducer import child_of
+from streamgrad.protocol.requests import Request
 
 
 def restorable_versions(head: Head) -> set[int]:
-    return {head.guard.trusted_version, *(kept.version for kept in head.snapshots)}
+    return {*head.pinned_versions, *(kept.version for kept in head.snapshots)}
+
+
+def not_kept(head: Head, version: int | None) -> ModelError:
+    kept = ", ".join(map(str, sorted(restorable_versions(head))))
+    return ModelError(f"version {version} is not kept; the kept ones are {kept}")
 
 
 def may_restore(head: Head, request: Rollback) -> bool:
@@ -26,6 +29,8 @@ def may_restore(head: Head, request: Rollback) -> bool:
 
 def restoring(model: ModelState, head: Head, old: ModelState | None) -> Commit:
     """The child of `model` with the weights of `old`, or with its own taken as good."""
+    if old and old.head.version < last_change(head):
+        return undoing(model, head, old)
     blocks: tuple[BlockPart, ...] = ()
     source = old.head if old else head
     if old:
@@ -46,29 +51,18 @@ def restoring(model: ModelState, head: Head, old: ModelState | None) -> Commit:
     )
 
 
-class Attempt:
-    """Asks for a rollback until it has happened. Show it each new head."""
-
+class RollbackRequest(Request):
     def __init__(self, version: int | None, updates: Log, new_id: NewId) -> None:
-        self.result: Head | None = None
+        super().__init__(updates, new_id)
         self._version = version
-        self._updates = updates
-        self._new_id = new_id
-        self._asked_at: Head | None = None
-        self._offset = -1  # of the request
 
-    def step(self, head: Head) -> None:
-        if self._asked_at and head.epoch > self._asked_at.epoch:
-            restored = -1 if head.restored_version is None else head.restored_version
-            is_latest = self._version is None and restored >= self._asked_at.version
-            if restored == self._version or is_latest:
-                self.result = head
-                return
-        if head.updates_offset <= self._offset < self._updates.bounds()[1]:
-            return  # the request is there, and no reducer has read it
+    def _is_done(self, head: Head, asked_at: Head) -> bool:
+        restored = -1 if head.restored_version is None else head.restored_version
+        is_latest = self._version is None and restored >= asked_at.version
+        return head.epoch > asked_at.epoch and (restored == self._version or is_latest)
+
+    def _record(self, head: Head) -> Rollback:
         request = Rollback(model_id=head.model_id, epoch=head.epoch, version=self._version)
         if not may_restore(head, request):
-            kept = ", ".join(map(str, sorted(restorable_versions(head))))
-            raise ModelError(f"version {self._version} is not kept; the kept ones are {kept}")
-        self._asked_at = head
-        self._offset = self._updates.append(split(request, self._new_id()))
+            raise not_kept(head, self._version)
+        return request

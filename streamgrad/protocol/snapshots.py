@@ -35,7 +35,7 @@ def snapshot_due(head: Head, now_s: float, sync: Sync) -> bool:
     most_bytes = max(sync.snapshot_mb * 1e6, SNAPSHOTS_WORTH_OF_COMMITS * last.size_bytes)
     # A commit that only lists a snapshot must not call for the next one.
     return head.version - last.version >= MAX_COMMITS or (
-        head.total("learned") > last.learned
+        head.total("learned") != last.learned
         and (
             head.commit_bytes - last.commit_bytes >= most_bytes
             or now_s - last.time_ms / 1000 >= sync.snapshot_s
@@ -49,12 +49,17 @@ def base_of(head: Head, version: int) -> KeptSnapshot | None:
 
 
 def log_start(head: Head) -> int:
-    """The first offset that is needed for the latest, the trusted and the kept versions."""
-    trusted = head.guard.trusted_version
-    if (base := base_of(head, trusted)) is None or len(head.snapshots) < 2:
+    """The first offset that is needed for the latest, the pinned and the kept versions."""
+    if len(head.snapshots) < 2:
         return 0
     needed = [head.snapshots[-1].head_offset, *(kept.first_offset for kept in head.snapshots)]
-    return min(needed if base.version == trusted else [*needed, base.head_offset])
+    return min(needed + [base.head_offset for base in _folded(head).values()])
+
+
+def _folded(head: Head) -> dict[int, KeptSnapshot]:
+    """The pinned versions that have no snapshot of their own, each with its base."""
+    bases = {version: base_of(head, version) for version in head.pinned_versions}
+    return {v: base or _NO_SNAPSHOT for v, base in bases.items() if not base or base.version != v}
 
 
 def version_to_copy(head: Head, sync: Sync) -> int | None:
@@ -63,10 +68,9 @@ def version_to_copy(head: Head, sync: Sync) -> int | None:
         return None
     *older, newest = head.snapshots
     places = [(kept.commit_bytes_at_write, kept.size_bytes, kept.version) for kept in older]
-    trusted = head.guard.trusted_version
-    base = base_of(head, trusted)
-    if trusted < newest.version and (base is None or base.version != trusted):
-        places.append(((base or _NO_SNAPSHOT).commit_bytes, newest.size_bytes, trusted))
+    for version, base in _folded(head).items():
+        if version < newest.version:
+            places.append((base.commit_bytes, newest.size_bytes, version))
     places = sorted(place for place in places if place[0] < newest.commit_bytes)
     copied_bytes = 0
     for at, (_, size_bytes, _) in enumerate(places, 1):
@@ -81,19 +85,16 @@ def kept_after(
     head: Head, read_back: Sequence[KeptSnapshot], sync: Sync
 ) -> tuple[KeptSnapshot, ...]:
     """The snapshots to keep, oldest first: dense near the present, and sparse far back."""
-    by_version, trusted = (
-        {kept.version: kept for kept in head.snapshots},
-        head.guard.trusted_version,
-    )
+    by_version, pinned = {kept.version: kept for kept in head.snapshots}, head.pinned_versions
     for snapshot in read_back:
         known = by_version.get(snapshot.version)
-        is_wanted = snapshot.version > max(by_version, default=-1) or snapshot.version == trusted
+        is_wanted = snapshot.version > max(by_version, default=-1) or snapshot.version in pinned
         if snapshot.first_offset > known.first_offset if known else is_wanted:
             by_version[snapshot.version] = snapshot
     kept = [by_version[version] for version in sorted(by_version)]
-    base = max((version for version in by_version if version <= trusted), default=None)
+    bases = {max((version for version in by_version if version <= v), default=None) for v in pinned}
     while len(kept) > sync.snapshots_kept:
-        spare = [at for at in range(len(kept) - 1) if kept[at].version != base]
+        spare = [at for at in range(len(kept) - 1) if kept[at].version not in bases]
         del kept[min(spare, key=lambda at: _worth(kept, at, sync))]
     return tuple(kept)
 

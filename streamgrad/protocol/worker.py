@@ -16,6 +16,7 @@ from streamgrad.features.presence import SAMPLE_EVERY, no_presence, note_events
 from streamgrad.features.rescaling import Rescaling
 from streamgrad.features.rows import Rows
 from streamgrad.features.scaling import LateScaling, merge_scaling
+from streamgrad.features.spec import Spec
 from streamgrad.jit import Array
 from streamgrad.learners.family import AGE, Lesson
 from streamgrad.model.costs import Scores
@@ -68,17 +69,21 @@ class Worker:
         keeps_windows: bool = False,
     ) -> None:
         """Unless it `keeps_windows`, events must come with their windows' values."""
+        self._on_scores, self._keeps_windows = on_scores, keeps_windows
+        self.events_learned = 0  # including work that was discarded
+        self.start_anew(config, model)
+
+    def start_anew(self, config: Config, model: ModelState) -> None:
+        """With a model that may have other features and settings."""
         learning, self._delay = config.model, parse_delay(config.label.delay)
-        self._on_scores = on_scores
         self.model = model
         self.featurizer = Featurizer(model.spec)
         self.work = Work({})
         self.rejects: list[Reject] = []
-        self.events_learned = 0  # including work that was discarded
-        self.last_batch: Batch | None = None  # that held events, for metrics to sample
+        self.last_batch: tuple[Spec, Batch] | None = None  # that held events, for metrics
         self._learning = learning
         self._replica = Replica(learning, self._delay, model)
-        self._windows = Windowing(model) if keeps_windows and model.spec.windows else None
+        self._windows = Windowing(model) if self._keeps_windows and model.spec.windows else None
         self.costing = Costing(model.loss)
         self.classes: tuple[str, ...] | None = None  # of the predictions that it is making
         self._clock = 0.0  # of the latest event, in the unit of the delay
@@ -143,7 +148,7 @@ class Worker:
 
     def learn(self, batch: Batch, start: int) -> int:
         """Learn from `start` until the batch ends or a partial is full; give where it stopped."""
-        self.last_batch = batch if len(batch) else self.last_batch
+        self.last_batch = (self.model.spec, batch) if len(batch) else self.last_batch
         if not self.has_work:
             self._begin()
         if self.work.first_ms is None and batch.times is not None and start < len(batch):

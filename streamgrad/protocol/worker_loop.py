@@ -10,13 +10,13 @@ from streamgrad.codecs.forms import preview
 from streamgrad.codecs.json.absent_fields import AbsentFields
 from streamgrad.config import Config
 from streamgrad.errors import DataError, Unavailable
-from streamgrad.features.spec import Spec
+from streamgrad.model.origins import config_in_force
 from streamgrad.model.records import BlockPart, Head, Partition, Reject, size_of
 from streamgrad.model.state import ModelState
 from streamgrad.protocol.chunks import CHUNK_BYTES, split
 from streamgrad.protocol.follower import ModelFollower
 from streamgrad.protocol.guard import version_on_trial
-from streamgrad.protocol.own_source import require_own_source
+from streamgrad.protocol.own_model import OwnModel
 from streamgrad.protocol.pacing import Pacer, has_one_reader
 from streamgrad.protocol.ports import NO_HORIZON, Batch, GroupMember, Log, NewId, RejectSink, Topics
 from streamgrad.protocol.staging import Staging
@@ -63,6 +63,10 @@ def seconds_a_partial(interval_s: float, caught_up: bool, last_sync_s: float) ->
     return min(max(interval_s, _WORK_A_SYNC * last_sync_s), _MOST_STRETCH * interval_s)
 
 
+def _is_redefined(old: ModelState, new: ModelState) -> bool:
+    return (old.spec, old.head.origins) != (new.spec, new.head.origins)
+
+
 class WorkerLoop:
     """Call `step` again and again. If it raises `Unavailable`, go on calling it."""
 
@@ -74,6 +78,7 @@ class WorkerLoop:
         self.in_flight: int | None = None  # the offset of the partial's last chunk
         self._config = config
         self._ports = ports
+        self._own = OwnModel(config)
         self._generation: int | None = None  # of the assignment that the source is placed for
         self._topic_ids: dict[str, str] = {}
         self._batch: Batch | None = None
@@ -125,20 +130,20 @@ class WorkerLoop:
             self._awaits_commit(self.worker, now_s)
 
     def _on_commit(self, model: ModelState, changed: Sequence[BlockPart] | None) -> None:
-        if changed is None:
-            model.require_spec(Spec.of(self._config))
-            self._ports.source.decode_for(model.spec)
-            has_schema = codec_of(self._config.require_source().format).has_schema
-            if not has_schema and self.worker is None and not model.head.total("learned"):
-                self._absent = AbsentFields(model.spec.tree(), model.spec.optional_fields())
         if self.worker is None:
-            self.worker = Worker(self._config, model, keeps_windows=True)
+            self.worker = Worker(config_in_force(self._config, model), model, keeps_windows=True)
+            has_schema = codec_of(self._config.require_source().format).has_schema
+            if not has_schema and not model.head.total("learned"):
+                self._absent = AbsentFields(model.spec.tree(), model.spec.optional_fields())
+        elif changed is None and _is_redefined(self.worker.model, model):
+            self.worker.start_anew(config_in_force(self._config, model), model)
+            self._batch = self._generation = self._absent = None
         else:
             self.worker.follow(model, changed)
 
     def _prepare(self, worker: Worker, now_s: float) -> None:
         """Take up what the latest version asks of the next partial."""
-        require_own_source(self.follower, self._config)
+        self._own.require(self.follower)
         head, ports = worker.model.head, self._ports
         if (
             head is self._paced_for[0]
@@ -208,6 +213,7 @@ class WorkerLoop:
     def _start_at_frontier(self, worker: Worker) -> None:
         source, head = self._ports.source, worker.model.head
         self._discard(worker)
+        source.decode_for(worker.model.spec)
         generation, frontier = source.generation, head.frontier()
         offsets = {partition: frontier.get(partition, 0) for partition in source.assignment}
         self._solo = deque(partition for partition in self._solo if partition in offsets)

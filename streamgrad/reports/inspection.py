@@ -15,7 +15,7 @@ from streamgrad.features.scaling import SPREAD
 from streamgrad.learners.losses.link import SQUARED, Link
 from streamgrad.learners.scoring import as_answers, predict, score
 from streamgrad.model.state import ModelState
-from streamgrad.reports.shares import shares_of
+from streamgrad.serving.shares import shares_of
 
 _SPREADS_SHOWN = (-2, -1, 1, 2)
 

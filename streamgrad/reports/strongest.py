@@ -9,6 +9,7 @@ import numpy as np
 from streamgrad.events.cells import Cells
 from streamgrad.features.featurize import Featurizer
 from streamgrad.features.naming import Namer
+from streamgrad.jit import Array
 from streamgrad.model.state import ModelState
 
 NAMING_EVENTS = 20_000
@@ -16,11 +17,18 @@ NAMES_KEPT = 100
 
 
 def name_strongest(
-    model: ModelState, featurizer: Featurizer, samples: Iterable[Cells], count: int = NAMES_KEPT
+    model: ModelState,
+    featurizer: Featurizer,
+    samples: Iterable[Cells],
+    count: int = NAMES_KEPT,
+    weights: Array | None = None,
 ) -> dict[int, str]:
-    """Name the hashed weights that move the predictions for these events furthest."""
+    """Name the hashed weights that move the predictions for these events furthest.
+
+    Other `weights` may stand in for the model's.
+    """
     best: dict[int, tuple[float, Cells, int, int]] = {}
-    least, weights = 0.0, model.feature_weights
+    least, weights = 0.0, model.feature_weights if weights is None else weights
     has_name = np.array([kind != "value" for kind, _ in featurizer.layout.group_names])
     for cells in samples:
         first = 0

@@ -14,6 +14,8 @@ from streamgrad.config.join import POSITION_FIELD
 from streamgrad.errors import Unavailable, near_match
 from streamgrad.features.featurize import Featurizer
 from streamgrad.features.presence import vanished
+from streamgrad.features.stages import staged
+from streamgrad.files.in_memory import DictStream
 from streamgrad.jit import Array
 from streamgrad.model.records import Head
 from streamgrad.model.state import ModelState
@@ -24,6 +26,8 @@ from streamgrad.serving.requests import (
     MAX_RECORD_BYTES,
     ChoiceRequest,
     Decision,
+    ExplainRequest,
+    Explanation,
     Offer,
     OutcomeRequest,
     Predictions,
@@ -39,11 +43,13 @@ from streamgrad.serving.requests import (
 )
 from streamgrad.serving.scorer import CONTEXT, EventError, Json, Scorer
 from streamgrad.serving.seen_windows import SeenWindows, as_sighting
+from streamgrad.serving.shares import shares_of
 
 if TYPE_CHECKING:
     from streamgrad.kafka.decisions import DecisionLog
 
 _MOST_OPTION_BYTES = 50_000
+_MOST_EXPLAINED = 3000  # features, so that no call holds up a server for long
 
 
 class Versions(Protocol):
@@ -122,6 +128,27 @@ class Answerer:
                 request.id, request, lambda: (self._predict(request), len(request.events))
             )
         return self._predict(request)
+
+    def explain(
+        self, request: ExplainRequest, most_features: float = _MOST_EXPLAINED
+    ) -> Explanation:
+        try:
+            with self.lock:
+                state, featurizer = self.current(), self.featurizer
+                prediction = (self._scorer or self._new_scorer()).one(request.event)
+                stream = DictStream([request.event])
+                [events] = staged(stream, state.spec, False, featurizer.request, state.windows)
+                rows = featurizer.rows(events.cells, state.scaling, 0, 1, labelled=False)
+                if rows.bounds[1] > most_features:
+                    raise RequestError(
+                        "event", f"it has over {most_features:,} features to explain"
+                    )
+                shares = shares_of(state, featurizer, events.cells, rows)
+                return Explanation(prediction, shares, state.head.version)
+        except EventError as error:
+            raise RequestError(
+                f"event.{error.field}" if error.field else "event", error.cause
+            ) from None
 
     def rank(self, request: RankRequest) -> Ranking:
         if request.id and request.log and self._log:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from streamgrad.config import Config
 from streamgrad.errors import StreamgradError, Unavailable
-from streamgrad.features.spec import Spec
 from streamgrad.model.file import load_state
+from streamgrad.model.origins import require_config
 from streamgrad.model.state import ModelState
 from streamgrad.serving.answering import Versions
 from streamgrad.serving.served_model import ServedModel
@@ -126,7 +126,7 @@ class TopicFollower(Follower):
         try:
             self._catch_up()
             if state := self._served.state:
-                state.require_spec(Spec.of(config))
+                require_config(config, state)
             if config.join is not None if config.serve.log is None else config.serve.log:
                 config, _ = settle_loop(self._cluster, config)
                 ensure_loop_topics(self._cluster, config)

@@ -41,6 +41,10 @@ class PredictRequest(Request, kw_only=True):
     id: Annotated[Id | None, _about("Log the events as a decision with this id.")] = None
 
 
+class ExplainRequest(Request, kw_only=True):
+    event: Annotated[Event, _about("The event whose prediction is to be explained.")]
+
+
 class ChoiceRequest(Request, kw_only=True):
     context: Annotated[Event, _about("The fields that all options share.")] = msgspec.field(
         default_factory=lambda: Raw(b"{}")
@@ -123,8 +127,17 @@ class Receipt(Struct, gc=False):
     id: str
 
 
+class Explanation(Struct, gc=False):
+    prediction: float | dict[str, float]
+    shares: Annotated[
+        dict[str, float], _about("By feature, largest first. They add up to the row's total.")
+    ]
+    version: int
+
+
 OPERATIONS: dict[str, tuple[type[Request], type[Struct], str]] = {
     "/predict": (PredictRequest, Predictions, "Score events."),
+    "/explain": (ExplainRequest, Explanation, "Give each feature's share of a prediction."),
     "/rank": (RankRequest, Ranking, "Choose the best candidates for a context, in order."),
     "/price": (PriceRequest, Offer, "Choose the price with the best expected revenue or margin."),
     "/outcome": (OutcomeRequest, Receipt, "Report that a user took an offer or chose a result."),

@@ -22,9 +22,10 @@ class ServedModel:
         latest = self._follower.state
         if not (latest and latest.head.held_reason):
             return latest
-        if self._held and self._held.windows is not latest.windows:
-            self._held.take_windows(latest.windows)  # its own would soon say nothing
-        return self._held
+        held = self._held
+        if held and held.windows is not latest.windows and held.spec.counts_as(latest.spec):
+            held.take_windows(latest.windows)  # its own would soon say nothing
+        return held
 
     @property
     def latest_head(self) -> Head | None:

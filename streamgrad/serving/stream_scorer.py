@@ -15,17 +15,20 @@ from streamgrad.model.state import ModelState
 
 
 class StreamScorer:
-    def __init__(self, model: ModelState) -> None:
+    def __init__(self, model: ModelState, logs: bool = True) -> None:
         self.rejects = RejectReport(prefix="")
-        self._model = model
+        self._model, self._logs = model, logs
 
     def predictions(
         self, stream: EventStream, labelled: bool = False
     ) -> Iterator[tuple[Rows, Array]]:
         """A row that cannot be read gets NaN, and the first few are reported."""
         predictor, link = self._model.predictor, self._model.link
-        for rows in read_ahead(self._rows(stream, labelled), SLICES_AHEAD):
+        for rows in self.rows(stream, labelled):
             yield rows, predict(predictor, link, rows)
+
+    def rows(self, stream: EventStream, labelled: bool) -> Iterator[Rows]:
+        return read_ahead(self._rows(stream, labelled), SLICES_AHEAD)
 
     def _rows(self, stream: EventStream, labelled: bool) -> Iterator[Rows]:
         featurizer, scaling = Featurizer(self._model.spec), self._model.scaling
@@ -35,5 +38,6 @@ class StreamScorer:
         for events in staged(stream, spec, labelled, windows=windows):
             for part, rows in featurizer.parts(events, scaling, labelled):
                 self.rejects.note(featurizer, part, rows)
-                self.rejects.log_new()
+                if self._logs:
+                    self.rejects.log_new()
                 yield rows

@@ -3,10 +3,15 @@
 from contextlib import suppress
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamgrad.errors import ModelError, Unavailable
+from streamgrad.features.spec import Spec
+from streamgrad.model.origins import origin_of
+from streamgrad.model.state import ModelState
+from streamgrad.protocol.promotion import PromotionRequest
 from streamgrad.protocol.reducer_loop import ReducerLoop, ReducerPorts
-from streamgrad.protocol.rollback import Attempt, restorable_versions
+from streamgrad.protocol.rollback import RollbackRequest, restorable_versions
 from streamgrad.protocol.worker_loop import WorkerLoop, WorkerPorts
 from streamgrad.serving.served_model import ServedModel
 from testbed.simulation.kafka import (
@@ -44,7 +49,7 @@ class Actor:
 class WorkerActor(Actor):
     def start(self):
         world = self.world
-        self.source = SimulatedSource(world, world.decoder)
+        self.source = SimulatedSource(world)
         ports = WorkerPorts(
             source=self.source,
             topics=SimulatedTopics(world),
@@ -111,4 +116,20 @@ class ServerActor(Actor):
         if head := self.served.latest_head:
             world = self.world
             self.wanted = world.random.choice([None, *sorted(restorable_versions(head)) * 3])
-            self.attempt = Attempt(self.wanted, SimulatedLog(world, "updates"), world.new_id)
+            self.attempt = RollbackRequest(
+                self.wanted, SimulatedLog(world, "updates"), world.new_id
+            )
+
+    def ask_for_promotion(self):
+        """Of a model that has got as far as some version has, and may read one more field."""
+        if not (world := self.world).auditor.versions:
+            return
+        base, config = world.random.choice(world.auditor.versions), world.challenger_config()
+        challenger = ModelState(Spec.of(config).to_json(), replace(base.head, presence=b""), ())
+        if len(first := challenger.family.first_tuning().tobytes()) != len(base.head.tuning):
+            challenger.head = replace(challenger.head, tuning=first)
+        for name, slots in base.slots.items():
+            challenger.parameters.slots[name][:] = slots
+        origin, updates = origin_of(config, base.head), SimulatedLog(world, "updates")
+        self.wanted, self.attempt = -1, PromotionRequest(challenger, origin, updates, world.new_id)
+        self.attempt.chunk_bytes = world.common_ports()["chunk_bytes"]

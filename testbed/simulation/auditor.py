@@ -19,6 +19,7 @@ class Version(NamedTuple):
     head: Head
     slots: dict  # by block
     expected: np.ndarray  # how often each weight was to be counted
+    audited_to: dict
 
 
 class Auditor:
@@ -84,13 +85,20 @@ class Auditor:
                 (head.topic_ids[TOPIC], start.partition): start.next_offset
                 for start in head.progress
             }
+        elif commit.spec:
+            by_id = {version.head.commit_id: version.head.version for version in self.versions}
+            taken = head.restored_version
+            base = self.versions[by_id[head.origins[-1].commit_id] if taken is None else taken]
+            expected, self._audited_to = base.expected.copy(), dict(base.audited_to)
+            self._expect_events(base.head, head, counted, expected)
+            self._world.happened["promotion" if head.restored_version is None else "undoing"] += 1
         else:
             base = self.versions[head.restored_version] if commit.replaces else parent
             expected = base.expected.copy()
             self._expect_events(parent.head, head, counted, expected)
             self._world.happened["rollback"] += commit.replaces
         assert (counted[1:] == expected[1:]).all(), "the weights do not count each event once"
-        self.versions.append(Version(head, slots, expected))
+        self.versions.append(Version(head, slots, expected, dict(self._audited_to)))
 
     def _expect_events(self, parent, head, counted, expected):
         incarnations, topic_id = self._world.incarnations, head.topic_ids[TOPIC]

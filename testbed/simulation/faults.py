@@ -51,6 +51,10 @@ def ask_for_rollback(world):
     world.server.ask_for_rollback()
 
 
+def ask_for_promotion(world):
+    world.server.ask_for_promotion()
+
+
 def change_health(world):
     world.health = world.random.choice(("good", "suspect", "bad", "bad"))
 
@@ -60,4 +64,4 @@ def garble_partial(world):
 
 
 FAULTS = [kill, freeze, rebalance, change_leaders, add_partition, expire_events, recreate_source]
-FAULTS += [recreate_updates, ask_for_rollback, change_health, garble_partial]
+FAULTS += [recreate_updates, ask_for_rollback, ask_for_promotion, change_health, garble_partial]

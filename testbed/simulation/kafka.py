@@ -1,15 +1,24 @@
 """The protocol's ports over lists. Every call is a point where the caller may pause or die."""
 
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from streamgrad.codecs.json.decoder import JsonDecoder
 from streamgrad.errors import Unavailable
+from streamgrad.events.paths import FieldTree
+from streamgrad.features.spec import Spec
 from streamgrad.model.records import Partition
 from streamgrad.protocol.ports import Batch, OutOfRange
 
 TOPIC = "events"
+
+
+@cache
+def _decoder_of(fields):
+    return JsonDecoder(FieldTree(fields))
 
 
 class Killed(BaseException):
@@ -110,13 +119,14 @@ class SimulatedTopics:
 class SimulatedSource:
     """A member that hears of a rebalance late, and reads its old partitions until then."""
 
-    def __init__(self, world, decoder):
+    def __init__(self, world):
         self.assignment, self.generation = (), 0
         self.due_assignment, self._granted, self._whole = None, (), None
-        self._world, self._decoder, self._offsets = world, decoder, {}
+        self._world, self._offsets = world, {}
+        self.decode_for(Spec.of(world.config))
 
     def decode_for(self, spec):
-        pass
+        self._decoder = _decoder_of(spec.fields)
 
     def read_from(self, offsets):
         self._offsets = dict(offsets)

@@ -13,10 +13,8 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from streamgrad.codecs.json.decoder import JsonDecoder
 from streamgrad.config import Config
 from streamgrad.errors import ModelError, Unavailable
-from streamgrad.events.paths import FieldTree
 from streamgrad.features.spec import Spec
 from streamgrad.learners.families import family_of
 from streamgrad.model.encoding import decode, encode
@@ -81,7 +79,6 @@ class World:
         self.happened = Counter()
         self.config = simulated_config(choose.random() < 0.2, choose.choice((0.01, 0.3)), family)
         spec = Spec.of(self.config)
-        self.decoder = JsonDecoder(FieldTree(spec.fields))
         self.now_s, self.is_rough, self.needs_rebalance = 1000.0, True, True
         self.health = "good"  # as the guard is made to see it; or "suspect", or "bad"
         self.logs = {"model": Stored(), "updates": Stored()}
@@ -102,6 +99,14 @@ class World:
     @property
     def source(self):
         return next(reversed(self.incarnations.values()))
+
+    def challenger_config(self):
+        """An absent field moves no weight of a linear model, but renumbers the others' cells."""
+        config = replace(self.config, name="challenger")
+        if config.model.family != "linear" or self.random.random() < 0.3:
+            return config
+        fields = ("absent", *config.features.categorical)
+        return replace(config, features=replace(config.features, categorical=fields))
 
     def new_id(self):
         return self.random.randbytes(16)

@@ -31,7 +31,7 @@ def publish(pipeline, place_of, stamp_of=lambda n: START_MS + 10 * n):
     admin = pipeline.cluster.admin
     for made in admin.create_topics([NewTopic(topic, 4) for topic in topics]).values():
         made.result()
-    producer = Producer({"bootstrap.servers": pipeline.broker})
+    producer = Producer({"bootstrap.servers": pipeline.broker, "max.in.flight": 1})  # in order
     for n, (event, payload) in enumerate(zip(EVENTS, encode_json(EVENTS), strict=True)):
         topic, partition = place_of(event)
         producer.produce(topics[topic], payload, partition=partition, timestamp=stamp_of(n))

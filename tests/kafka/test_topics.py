@@ -14,8 +14,8 @@ from confluent_kafka.schema_registry import (
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
+from streamgrad.codecs.avro.registered import AvroRegistry
 from streamgrad.codecs.json.encoder import encode_json
-from streamgrad.codecs.registry import Registry
 from streamgrad.codecs.wire import id_frame
 from streamgrad.kafka.broker import KAFKA_VERSION, java_command
 from streamgrad.producers.publisher import Publisher
@@ -95,15 +95,15 @@ def test_the_registry_client_registers_and_follows_references(pipeline, registry
     nested = json.dumps(record(price="double", shop="Shop", y="int"))
     referring = Schema(nested, references=[SchemaReference("Shop", f"{name}.shop", 1)])
     frame = id_frame(client.register_schema(f"{name}.nested-value", referring))
-    ours = Registry(url)
+    ours = AvroRegistry(url)
     expected = record(price="double", shop={"namespace": ""} | record("Shop", id="int"), y="int")
     assert list(ours.versions(f"{name}.nested")) == [(frame, expected)]
     assert ours.schema_of(frame) == expected
     assert ours.schema_of(id_frame(2_000_000_000)) is None
     assert ours.schema_of(b"\1" + b"x" * 16) is None
     assert list(ours.versions(name)) == []
-    assert ours.register(name, CLICK) == (new := Registry(url).register(name, CLICK))
-    assert Registry(url).schema_of(new) == CLICK
+    assert ours.register(name, CLICK) == (new := AvroRegistry(url).register(name, CLICK))
+    assert AvroRegistry(url).schema_of(new) == CLICK
 
 
 def test_produce_registers_and_a_config_without_the_registry_is_told_why(pipeline, registry):

@@ -23,6 +23,7 @@ def test_each_event_counts_once_through_every_fault():
     ]
     kinds += ["late write", "repeated write", "damaged write", "commit that lost its race"]
     kinds += ["reader of model overtaken", "event lost to retention", "rollback", "server held"]
+    kinds += ["promotion", "undoing"]
     assert [kind for kind in [*kinds, "snapshot copied"] if happened[kind] < 5] == []
 
 

@@ -19,7 +19,7 @@ from streamgrad.model.state import ModelState
 from streamgrad.protocol import chunks, reducer, reducer_loop, worker_loop
 from streamgrad.protocol.follower import ModelFollower
 from streamgrad.protocol.reducer_loop import ReducerLoop
-from streamgrad.protocol.rollback import Attempt
+from streamgrad.protocol.rollback import RollbackRequest
 from streamgrad.protocol.work import Work
 from streamgrad.protocol.worker_loop import WorkerLoop
 from streamgrad.serving.served_model import ServedModel
@@ -106,8 +106,13 @@ def trusting_the_newest(real, head):
     return real(replace(head, guard=Guard(trusted_version=head.snapshots[-1].version)))
 
 
-def in_the_same_epoch(real, model, head, old):
-    commit = real(model, head, old)
+def where_the_live_one_is(real, model, head, *rest):
+    commit = real(model, head, *rest)
+    return replace(commit, head=replace(commit.head, progress=head.progress))
+
+
+def in_the_same_epoch(real, model, head, *rest):
+    commit = real(model, head, *rest)
     return replace(commit, head=replace(commit.head, epoch=head.epoch))
 
 
@@ -213,9 +218,16 @@ MUTATIONS = {
     ),
     "a rollback that was lost is asked for again": (
         STUCK,
-        Attempt,
+        RollbackRequest,
         "step",
         lambda real, attempt, head: real(attempt, replace(head, updates_offset=0)),
+    ),
+    "a promotion moves the frontier": (ONCE, reducer_loop, "promoting", where_the_live_one_is),
+    "a promotion raises the epoch": (
+        f"{ONCE}|{STUCK}",
+        reducer_loop,
+        "promoting",
+        in_the_same_epoch,
     ),
     "a server goes back to the good version": (
         FORKED,

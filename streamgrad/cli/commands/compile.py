@@ -44,6 +44,7 @@ def _take_file_paths() -> None:
     from streamgrad.files.file_stream import FileStream
     from streamgrad.files.reading import read_files
     from streamgrad.producers.encoding import EventEncoder
+    from streamgrad.reports.segments import segments_of
     from streamgrad.serving.stream_scorer import StreamScorer
     from streamgrad.training.online.passes import Passes
     from streamgrad.training.online.train import train, train_in_any_order
@@ -55,7 +56,7 @@ def _take_file_paths() -> None:
         )
         data = FileStream([str(path)])
         list(StreamScorer(train(config, data, passes=Passes(shuffle=True))).predictions(data))
-        train_in_any_order(config, data, 1, Passes())
+        segments_of(train_in_any_order(config, data, 1, Passes())[0], data, ["day"])
         for batch in read_files(data.paths, data.options):
             EventEncoder(config).encode(batch)
 

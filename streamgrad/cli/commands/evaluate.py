@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from streamgrad.cli.display.causes import segments_text
 from streamgrad.cli.display.output import progress, show
 from streamgrad.cli.display.results import evaluation_text, policy_text
 from streamgrad.cli.options.common import (
@@ -30,6 +31,9 @@ if TYPE_CHECKING:
 @model_argument
 @data_argument
 @click.option(
+    "--by", multiple=True, metavar="FIELD", help="For each of its values too. May be repeated."
+)
+@click.option(
     "--policy", is_flag=True, help="Estimate what its choices would have earned, from logged ones."
 )
 @click.option(
@@ -45,6 +49,7 @@ if TYPE_CHECKING:
 def evaluate(
     model_path: str,
     data: tuple[str, ...],
+    by: tuple[str, ...],
     policy: bool,
     action: str | None,
     probability: str | None,
@@ -64,6 +69,8 @@ def evaluate(
     model = load_state(model_path)
     if (action or probability) and not (policy and action and probability):
         raise click.UsageError("--action and --probability need each other, and --policy.")
+    if by and (policy or "-" in data):
+        raise click.UsageError("--by reads DATA again, so it takes no pipe; nor does --policy fit.")
     if policy:
         report = _policy_report(model, data, files_of(config_path, file_flags), action, probability)
         show(report, as_json, policy_text)
@@ -75,9 +82,15 @@ def evaluate(
     report = evaluation.evaluate(model.loss, model.link, outcomes) | {
         "rejected": scorer.rejects.count
     }
-    show(report, as_json, evaluation_text)
+    parts = [evaluation_text(report)]
+    if by:
+        from streamgrad.reports.segments import segments_of
+
+        report["by"] = segments_of(model, FileStream(data, stream.options), by)
+        parts += [segments_text(name, model.loss.title, own) for name, own in report["by"].items()]
+    show(report, as_json, lambda _: "\n\n".join(parts))
     pictures.write(
-        "Evaluation", evaluation_text(report), lambda: evaluation_charts(model.loss, outcomes)
+        "Evaluation", "\n\n".join(parts), lambda: evaluation_charts(model.loss, outcomes)
     )
 
 

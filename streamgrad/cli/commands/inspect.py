@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 @click.argument("data", nargs=-1)
 @click.option("--top", type=click.IntRange(1), default=20, help="How many hashed weights to list.")
 @click.option("--row", type=click.IntRange(1), help="Explain the prediction for this row of DATA.")
+@click.option("--against", metavar="OLD", help="Show what differs from this earlier model file.")
 @config_option(required=False)
 @json_option
 @file_options
@@ -33,6 +34,7 @@ def inspect(
     data: tuple[str, ...],
     top: int,
     row: int | None,
+    against: str | None,
     config_path: Path | None,
     as_json: bool,
     file_flags: dict[str, Any],
@@ -42,11 +44,12 @@ def inspect(
     from streamgrad.features.stages import staged
     from streamgrad.files.file_stream import FileStream
     from streamgrad.model.file import load_state
+    from streamgrad.reports.differences import describe_differences
     from streamgrad.reports.inspection import describe_model, explain_row
     from streamgrad.reports.strongest import name_strongest
 
-    if row and not data:
-        raise click.UsageError("--row needs DATA.")
+    if row and (against or not data):
+        raise click.UsageError("--row needs DATA, and does not go with --against.")
     model = load_state(model_path)
     slices = staged(
         FileStream(data, files_of(config_path, file_flags)),
@@ -57,8 +60,12 @@ def inspect(
     if row:
         show(explain_row(model, slices, row), as_json, _explanation_text)
         return
+    samples = (events.cells for events in slices)
+    if against:
+        found = describe_differences(load_state(against), model, samples if data else None, top)
+        show(found, as_json, _differences_text)
+        return
     if data:
-        samples = (events.cells for events in slices)
         model.names = name_strongest(model, Featurizer(model.spec), samples, top)
     show(describe_model(model, top), as_json, _description_text)
 
@@ -72,6 +79,25 @@ def _explanation_text(report: dict[str, Any]) -> str:
         else {"prediction": said}
     )
     return table([*((name, number(value)) for name, value in named.items()), ("", ""), *shares])
+
+
+def _differences_text(report: dict[str, Any]) -> str:
+    sides = {key: report[key] for key in ("version", "learned")} | report["weights"]
+    rows = [("", "old", "new", "change")]
+    rows += [
+        (name, number(both["old"]), number(both["new"]), number(both["new"] - both["old"]))
+        for name, both in sides.items()
+    ]
+    curves = [
+        [f"{name}, {side}", *(f"{effect:+.3g} at {number(value)}" for value, effect in points)]
+        for name, both in report["curves"].items()
+        for side, points in both.items()
+    ]
+    notes = [[change] for change in report["changes"]]
+    notes += [
+        [f"Pair {how}: {pair}"] for how in ("gained", "lost") for pair in report[f"pairs_{how}"]
+    ]
+    return "\n\n".join(filter(None, [table(notes), table(rows), table(curves)]))
 
 
 def _description_text(report: dict[str, Any]) -> str:

@@ -25,12 +25,15 @@ if TYPE_CHECKING:
     "--to",
     "target",
     metavar="VERSION",
-    help='A listed version; "good" for the last one with no sign of trouble; or "latest" to keep '
-    "the weights and have the guard accept them.",
+    help='A listed version; "good" for the last one with no sign of trouble; "previous" to undo '
+    'a promotion; or "latest" to keep the weights and have the guard accept them.',
 )
 @json_option
 def rollback(config_path: Path, target: str | None, as_json: bool) -> None:
-    """List the kept versions, or restore one. Events learned since are not learned again."""
+    """List the kept versions, or restore one.
+
+    Events learned since are not learned again, unless this undoes a promotion.
+    """
     config = read_config(config_path)
     from streamgrad.consumers.reader import PipelineReader
     from streamgrad.consumers.rollback import list_versions, roll_back

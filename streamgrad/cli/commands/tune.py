@@ -31,6 +31,14 @@ if TYPE_CHECKING:
     help="A [model] key and its values: l2=0,0.1 or l2=log:1e-6:1:7 or rate=linear:0.1:0.5:5. "
     "May be repeated.  [default: rate for sgd, else l2]",
 )
+@click.option(
+    "--search",
+    "searched",
+    multiple=True,
+    type=click.Choice(["family", "fields", "crosses", "all"]),
+    help="Try changes to this one at a time, judged on later rows. May be repeated.",
+)
+@click.option("--name", help="Of the winner's pipeline.  [default: with --search, NAME-challenger]")
 @click.option("-o", "--output", metavar="CONFIG", help="Write the winner's config.")
 @click.option("--model", "model_path", metavar="MODEL", help="Write the model that was tested.")
 @solver_options
@@ -40,6 +48,8 @@ if TYPE_CHECKING:
 def tune(
     source: TrainingInput,
     axes: tuple[str, ...],
+    searched: tuple[str, ...],
+    name: str | None,
     output: str | None,
     model_path: str | None,
     solver: Solver,
@@ -53,18 +63,42 @@ def tune(
     from streamgrad.training.selection import tune as choosing
     from streamgrad.training.selection.charts import tuning_charts
     from streamgrad.training.selection.grid import candidates, config_toml, parse_grid
+    from streamgrad.training.selection.search import (
+        Search,
+        as_challenger,
+        renamed,
+        unused_fields,
+        with_fields,
+    )
 
     refuse_to_overwrite(source.inputs, model_path, *pictures)
     refuse_to_overwrite(source.paths, output, model_path, *pictures)  # -o may renew the config
-    grid = parse_grid(axes, solver.name)
+    grid = parse_grid(axes, solver.name) if axes or not searched else {}
+    if searched:
+        refuse_to_overwrite(source.inputs, output)  # the live pipeline still needs its own
+        source = source._replace(config=as_challenger(source.config))
+    if name:
+        source = source._replace(config=renamed(source.config, name))
+    offered = source.inferred(solver.name) if {"fields", "all"} & set(searched) else None
+    widest = (
+        with_fields(source.config, offered.features, unused_fields(source.config, offered))
+        if offered
+        else source.config
+    )
     for _, config in candidates(source.config, grid):
         solver.check(config.model)
     with ExitStack() as stack:
         config_file = output and stack.enter_context(replacing(output, source.config_path))
         model_file = model_path and stack.enter_context(replacing(model_path))
-        holdout = stack.enter_context(read_holdout(source, splitting))
+        holdout = stack.enter_context(read_holdout(source._replace(config=widest), splitting))
         with progress("Tuning") as advance:
-            report, winner, fit = choosing.tune(holdout, source.config, grid, solver, advance)
+            if searched:
+                search = Search(holdout, source.config, solver, advance)
+                search.run(searched, offered)
+                report, winner, fit = choosing.tune(holdout, search.config, grid, solver, advance)
+                report["search"] = search.report()
+            else:
+                report, winner, fit = choosing.tune(holdout, source.config, grid, solver, advance)
         if output and config_file:
             config_file.write(f"# Tuned for --solver {solver.name}.\n".encode())
             config_file.write(config_toml(winner, Path(output).parent, list(grid)))
@@ -88,9 +122,22 @@ def _tuning_text(report: dict[str, Any]) -> str:
     notes += [
         f"The best {key} is at an end of the grid; look beyond it." for key in report["at_edge"]
     ]
-    parts = [sizes_text(report), "\n".join([table(rows), *notes])]
+    parts, search = [sizes_text(report)], report.get("search")
+    parts += [_search_text(search, report["loss_name"])] if search else []
+    parts += ["\n".join([table(rows), *notes])] if report["best"] else []
     if report["test"]:
-        parts.append(
-            f"Test set, with {describe(report['best'])}:\n{evaluation_text(report['test'])}"
-        )
+        changes = describe(report["best"]) or "the kept changes"
+        parts.append(f"Test set, with {changes}:\n{evaluation_text(report['test'])}")
+    if search and search["test_before"]:
+        parts.append(f"Test set, as the config was:\n{evaluation_text(search['test_before'])}")
     return "\n\n".join(parts)
+
+
+def _search_text(search: dict[str, Any], loss_name: str) -> str:
+    rows = [("change", f"validation {loss_name}", ""), ("none", number(search["loss_before"]), "")]
+    rows += [
+        (trial["change"], number(trial["validation_loss"]), "kept" * trial["is_kept"])
+        for trial in search["trials"]
+    ]
+    failures = [[f"{t['change']}: {t['failure']}"] for t in search["trials"] if t["failure"]]
+    return "\n".join(filter(None, [table(rows), table(failures)]))

@@ -87,7 +87,7 @@ def files_table(config: Config | None, file_flags: dict[str, Any]) -> Files:
     return replace(config.files if config else Files(), **file_flags)
 
 
-def _position(_: click.Context, __: click.Parameter, text: str | None) -> int | datetime | None:
+def position(_: click.Context, __: click.Parameter, text: str | None) -> int | datetime | None:
     if text is None or re.fullmatch(r"[0-9]{1,18}", text):
         return None if text is None else int(text)
     try:
@@ -99,9 +99,9 @@ def _position(_: click.Context, __: click.Parameter, text: str | None) -> int | 
 
 def range_options(command: Command) -> Command:
     """The command gets `since` and `until`: each an offset, a time or None."""
-    position = functools.partial(click.option, metavar="OFFSET|TIME", callback=_position)
-    command = position("--until", help="Where to stop, not included.")(command)
-    return position("--since", help="Where to start in each partition.")(command)
+    option = functools.partial(click.option, metavar="OFFSET|TIME", callback=position)
+    command = option("--until", help="Where to stop, not included.")(command)
+    return option("--since", help="Where to start in each partition.")(command)
 
 
 def metrics_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -23,7 +23,8 @@ def splitting_options(command: Callback) -> Callback:
     @click.option(
         "--split",
         type=click.Choice(["random", "time"]),
-        help="By time, the latest rows test and those before them validate.  [default: random]",
+        help="By time, the latest rows test and those before them validate.  "
+        "[default: random, but for --search]",
     )
     @click.option("--time-field", metavar="FIELD", help="Split by this, not by the rows' order.")
     @click.option("--validation", type=float, default=0.2, help="Its share of the rows.")
@@ -42,10 +43,10 @@ def splitting_options(command: Callback) -> Callback:
 
         if not (validation > 0 and test >= 0 and validation + test < 1):
             raise click.UsageError("--validation and --test are shares that must leave some rows.")
+        if values.get("searched") and split != "random":
+            split, time_field = "time", time_field or values["source"].config.label.time
         if time_field and split == "random":
             raise click.UsageError("--time-field needs --split time.")
-        if split == "time" and values["source"].bounds and not time_field:
-            raise click.UsageError("A topic's partitions have no common order: give --time-field.")
         command(splitting=Splitting(validation, test, split == "time", time_field, seed), **values)
 
     return with_splitting

@@ -69,11 +69,31 @@ class TrainingInput(NamedTuple):
     def inputs(self) -> tuple[str, ...]:
         return (*self.paths, str(self.config_path)) if self.config_path else self.paths
 
+    def inferred(self, solver: str) -> Config:
+        """What `init` makes of the same events, for the config's label."""
+        from streamgrad.autoconfig.infer import infer_config
+        from streamgrad.autoconfig.sampling import sample_events
+        from streamgrad.config import Config
+        from streamgrad.consumers.samples import sample_topics
+
+        config, label = self.config, self.config.label
+        named = f"{label.field} {label.positive_if}" if label.positive_if else label.field
+        if self.bounds:
+            kafka = {key: str(value) for key, value in config.kafka.items()}
+            events = sample_topics(config.name, kafka, config.require_source())[1]
+        elif "-" in self.paths:
+            raise click.UsageError("--search fields reads DATA twice, so it takes no pipe.")
+        else:
+            events = sample_events(self.paths, config.files, named, label.filter)
+        order = config.files.date_order
+        found = infer_config(events, named, label.filter, label.id, order, solver == "exact")
+        return Config(label=found.label, derived=found.derived, features=found.features)
+
     def stream(self, on_progress: OnProgress | None) -> EventStream:
         if self.bounds:
-            from streamgrad.kafka.topic_stream import TopicStream
+            from streamgrad.kafka.topic_stream import topic_stream
 
-            return TopicStream(self.config, self.bounds, on_progress)
+            return topic_stream(self.config, self.bounds, on_progress)
         from streamgrad.files.file_stream import FileStream
 
         return FileStream(self.paths, self.config.files, on_progress)

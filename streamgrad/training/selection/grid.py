@@ -18,7 +18,7 @@ from streamgrad.errors import ConfigError, near_match
 MAX_CANDIDATES = 1000
 Grid = dict[str, list[Any]]
 
-_FIXED = ("family", "loss", "quantile", "start_from")
+_FIXED = ("loss", "quantile", "start_from")
 _TUNABLE = [key for key in Learning.__struct_fields__ if key not in _FIXED]
 _READ_BY = {"gd": ("l2", "rate", "bits", "scaling")} | dict.fromkeys(
     ("lbfgs", "exact"), ("l2", "bits", "scaling")

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from streamgrad.config import Config, Features
 from streamgrad.errors import ConfigError, DataError
+from streamgrad.events.cells import Cells
 from streamgrad.events.reasons import OK
 from streamgrad.events.spool import Spool, select
 from streamgrad.events.stream import EventSlice, EventStream
@@ -73,7 +74,8 @@ class Holdout:
     def __init__(
         self, config: Config, stream: EventStream, splitting: Splitting, spool: Spool
     ) -> None:
-        spec, self._spool = Spec.of(config), spool
+        self._spec = spec = Spec.of(config)
+        self._spool = spool
         stream, self._windows = in_event_order(stream, spec), empty_table(spec)
         times = _times(spec, stream, splitting.time_field) if splitting.time_field else None
         sortedness, self._stored = Sortedness(spec), []
@@ -102,14 +104,15 @@ class Holdout:
     def sizes(self) -> dict[str, int]:
         return {name: len(getattr(self, name)) for name in ("training", "validation", "test")}
 
-    def slices(self, part: range) -> Iterator[EventSlice]:
-        """In the data's own order."""
+    def slices(self, part: range, spec: Spec) -> Iterator[EventSlice]:
+        """In the data's own order. The spec may lack some of the holdout's fields."""
         first = 0
         for position, origin, rows in self._stored:
             ranks = self._ranks[first : (first := first + len(rows))]
             events = np.flatnonzero((ranks >= part.start) & (ranks < part.stop))
             if len(events):
                 cells = select(self._spool.read(position), events)
+                cells = _renumbered(cells, self._spec.fields, spec.fields)
                 yield EventSlice(cells, origin, np.asarray(rows)[events])
 
     def fits(
@@ -122,7 +125,7 @@ class Holdout:
         if solver.name == "sgd":
             yield from (_or_fault(self._learn_online, c, solver, part) for c in configs)
             return
-        with open_problem(Spec.of(configs[0]), self.slices(part), solver) as problem:
+        with open_problem(spec := Spec.of(configs[0]), self.slices(part, spec), solver) as problem:
 
             def solve(config: Config) -> Fit:
                 solution, values = problem.solve(config.model), np.zeros(table_size(problem.spec))
@@ -157,7 +160,7 @@ class Holdout:
         spec, scaling = fits[0].spec, fits[0].scaling
         loss, featurizer = LOSSES[spec.loss], batch_featurizer(spec)
         link, totals, seen = loss.link(scaling, spec), np.zeros((len(fits), 2)), []
-        for events in self.slices(part):
+        for events in self.slices(part, spec):
             for rows in featurizer.all_rows(events.cells, scaling, labelled=True):
                 seen.append(Outcomes.of_rows(rows))
                 for fit, total in zip(fits, totals, strict=True):
@@ -175,12 +178,26 @@ class Holdout:
             for found in zip(means.tolist(), errors.tolist(), strict=True)
         ]
 
+    def costs(self, fit: Fit, part: range) -> Array:
+        """Each row's cost, or NaN; and its weight."""
+        link, featurizer = (
+            LOSSES[fit.spec.loss].link(fit.scaling, fit.spec),
+            batch_featurizer(fit.spec),
+        )
+        return np.hstack(
+            [
+                np.array([score(fit.predictor, link, rows)[-1], rows.weights])
+                for events in self.slices(part, fit.spec)
+                for rows in featurizer.all_rows(events.cells, fit.scaling, labelled=True)
+            ]
+        )
+
     def evaluate(self, fit: Fit, part: range) -> dict[str, Any]:
         loss, featurizer = LOSSES[fit.spec.loss], batch_featurizer(fit.spec)
         link = loss.link(fit.scaling, fit.spec)
         scored = (
             (rows, predict(fit.predictor, link, rows))
-            for events in self.slices(part)
+            for events in self.slices(part, fit.spec)
             for rows in featurizer.all_rows(events.cells, fit.scaling, labelled=True)
         )
         return evaluate(loss, link, outcomes_of(scored, "the test set"))
@@ -188,14 +205,14 @@ class Holdout:
     def _learn_online(self, config: Config, solver: Solver, part: range) -> Fit:
         seed = load_state(config.model.start_from) if config.model.start_from else None
         rounds = Rounds(config, solver.workers or 1, seed)
-        for events in reordered(self.slices(part), self._passes):
+        for events in reordered(self.slices(part, rounds.model.spec), self._passes):
             rounds.learn(events)
         state = rounds.finish()
         if state.head.rejects.get("not_finite"):
             raise DataError("the weights grow without bound; lower the rate")
 
         def model() -> ModelState:
-            latest = self.slices(part[-NAMING_EVENTS:])
+            latest = self.slices(part[-NAMING_EVENTS:], state.spec)
             state.names = name_strongest(state, rounds.worker.featurizer, (p.cells for p in latest))
             return state
 
@@ -206,6 +223,15 @@ class Holdout:
 def open_holdout(config: Config, stream: EventStream, splitting: Splitting) -> Iterator[Holdout]:
     with tempfile.TemporaryFile() as file:
         yield Holdout(config, stream, splitting, Spool(file))
+
+
+def _renumbered(cells: Cells, fields: Sequence[str], wanted: Sequence[str]) -> Cells:
+    if fields == wanted:
+        return cells
+    places = {name: number for number, name in enumerate(wanted)}
+    numbers = np.array([places.get(name, -1) for name in fields], np.int16)[cells.cells["field"]]
+    cells.cells["field"], counts = numbers, np.append(0, np.cumsum(numbers >= 0))
+    return cells._replace(cells=cells.cells[numbers >= 0], bounds=counts[cells.bounds])
 
 
 def _or_fault(fit: Callable[..., Fit], *arguments: Any) -> Fit | DataError:
