@@ -26,8 +26,8 @@ def coverage(options):
     print_header(
         "seeds whose interval holds the truth", "self-normalised", "doubly robust", "unsupported"
     )
-    for name in ("shipping", "search"):
-        counts = sum(np.array(policy_trial(name, seed, 6000)) for seed in range(options.seeds))
+    for name, *logs in (("shipping", 15_000, 0.5), ("search", 6000, 0.2)):
+        counts = sum(np.array(policy_trial(name, seed, *logs)) for seed in range(options.seeds))
         print_row(f"{name}, of {options.seeds}", *counts)
 
 

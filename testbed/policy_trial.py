@@ -42,10 +42,10 @@ def logged_examples(name, seed, visits, explore=0.2):
     return [json.loads(example) for example in loop.examples if b'"_options"' in example]
 
 
-def policy_trial(name, seed, visits):
+def policy_trial(name, seed, visits, explore=0.2):
     """Whether each of the two intervals holds the truth, and whether there were none."""
     young, _, truth = models(name)
-    batches = [(str, logged_examples(name, seed, visits))]
+    batches = [(str, logged_examples(name, seed, visits, explore))]
     report = estimate_policy(list(PolicyReader(young, None, None, {}).read(batches)))
     found = (report[key] for key in ("self_normalised", "doubly_robust"))
     return *(bool(one and one["low"] <= truth <= one["high"]) for one in found), bool(

@@ -1,5 +1,6 @@
 """The HTTP that all services share: the listener, the server, and /metrics."""
 
+import asyncio
 import os
 import socket
 import threading
@@ -82,7 +83,9 @@ def serve_endpoints(
     hint = PlainTextResponse(f"try {', '.join(route.path for route in routes)}\n", 404)
     app = Starlette(routes=routes, exception_handlers={404: lambda *_: hint})
     listener = listen(*address, "serve metrics")
-    threading.Thread(target=server_of(app).run, args=[[listener]], daemon=True).start()
+    # Not on uvloop, whose thread can crash the interpreter as that exits.
+    serving = server_of(app).serve([listener])
+    threading.Thread(target=asyncio.run, args=[serving], daemon=True).start()
 
 
 def _probe(check: Check) -> Callable[[Request], Response]:

@@ -118,6 +118,7 @@ def _change(name: str, column: Column, segments: Segments, split: int, rise: _Ri
     grown = _grown(segments, split)
     value = segments.names[grown[0]]
     is_first, is_grown = segments.numbers == grown[0], np.isin(segments.numbers, grown) * 1
+    split = step_up(is_grown) or split
     before, now = is_first[:split].mean(), is_first[split:].mean()
     kind, finding = "values", f'is "{value}" in {now:.1%} of the events; it was in {before:.1%}'
     if value == ABSENT:

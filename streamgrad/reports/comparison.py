@@ -20,7 +20,7 @@ BETTER, WORSE, TOO_EARLY = VERDICTS = ("better", "worse", "too early")
 MAX_MODELS = 10
 
 _ERROR_RATE = 0.05  # for all challengers together
-_SLIGHT = 0.001  # of the cost; two runs of one config differ by that much
+_SLIGHT = 0.005  # of the cost; two runs of one config may differ by that much
 _FEWEST_RARE_LABELS = 30  # with fewer, the lowest prediction always seems the best
 
 

@@ -154,7 +154,8 @@ def test_a_healthy_pipeline_fires_no_alert(stack, pipeline):
 
 
 def test_every_panel_gets_data(stack):
-    panels = [panel for d in dashboards() if d["uid"] != "streamgrad-loop" for panel in d["panels"]]
+    elsewhere = ("streamgrad-loop", "streamgrad-challengers")  # with their own services
+    panels = [panel for d in dashboards() if d["uid"] not in elsewhere for panel in d["panels"]]
     good = stack.shipping.messages("shipping")[0].value()
     stack.shipping.publish([good[:3]])  # so that one reason has a line
     stack.prometheus.check_panels(panels, "shipping")

@@ -12,7 +12,7 @@ def why_text(why: dict[str, Any]) -> str:
     lines = []
     for cause in why["causes"]:
         share = cause["share_of_rise"] if why["has_risen"] else None
-        accounts = f" ({share:.0%} of the rise)" if share else ""
+        accounts = f"; those have {share:.0%} of the rise" if share else ""
         lines.append(f'"{cause["field"]}" {cause["finding"]}{accounts}.')
     if not why["has_risen"]:
         lines.insert(0, "The loss has not clearly risen." + " No field has changed." * (not lines))

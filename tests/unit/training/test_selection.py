@@ -14,7 +14,7 @@ from streamgrad.config import load_config, parse_config
 from streamgrad.errors import ConfigError
 from streamgrad.training.selection.grid import candidates, config_toml, parse_grid
 from streamgrad.training.selection.holdout import Holdout
-from testbed.learning import clicks, make_config
+from testbed.learning import clicks, make_config, rows_of
 from testbed.pipeline import report, streamgrad
 from tests.support.batch import column
 from tests.support.selection import NUMBERS, RIDGE, noisy_lines
@@ -196,3 +196,19 @@ def test_without_matplotlib_the_extra_is_named_before_any_work(run, monkeypatch)
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(ConfigError, match=r"streamgrad\[plots\]"):
         run("train", CLICKS, [], "-o", "model", "--plot=plot.png")
+
+
+def test_a_search_adds_what_helps_later_rows_and_writes_a_challenger(run, tmp_path):
+    random = np.random.default_rng(0)
+    a, b, missed, noise = random.integers(4, size=(4, 12_000))
+    totals = 2.0 * ((a + b) % 2) + missed - 2.5
+    labels = random.random(12_000) < 1 / (1 + np.exp(-totals))
+    events = rows_of(a=a, b=b, missed=missed, noise=noise, y=labels * 1)
+    config = 'name = "live"\nlabel.field = "y"\nfeatures.categorical = ["a", "b"]\nmodel.bits = 14'
+    found = run("tune", config, events, "--search=fields", "--search=crosses", "-o", "new.toml")
+    kept = [trial["change"] for trial in found["search"]["trials"] if trial["is_kept"]]
+    assert kept == ["add missed", "cross a & b"]
+    assert found["test"]["log_loss"] < 0.8 * found["search"]["test_before"]["log_loss"]
+    written = load_config(tmp_path / "new.toml")
+    assert (written.name, written.features.crosses) == ("live-challenger", (("a", "b"),))
+    assert set(written.features.fields) == {"a", "b", "missed"}
