@@ -20,6 +20,8 @@ SELF_CONTAINED = [
     "shift",
     "decisions",
     "challengers",
+    "estimators",
+    "scoring",
     "fraud",
     "computing",
 ]

@@ -97,6 +97,14 @@ services:
     healthcheck: *ready
     profiles: [join]
 
+  scorer:
+    <<: *streamgrad
+    command: >-
+      score -c /etc/streamgrad/pipeline.toml --from shipping --to shipping-predictions
+      --metrics-host 0.0.0.0 --metrics-port 9464
+    healthcheck: *ready
+    profiles: [score]
+
   prometheus:
     image: prom/prometheus:v3.5.0
     ports: ["127.0.0.1:9090:9090"]

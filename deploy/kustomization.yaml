@@ -8,6 +8,7 @@ resources:
   - kubernetes/server.yaml
   - kubernetes/service.yaml
   # - kubernetes/join.yaml # for a config that has a [join] table
+  # - kubernetes/scorer.yaml # to write predictions to a topic
 patches:
   - path: kubernetes/common.yaml
     target:

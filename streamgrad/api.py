@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -34,7 +34,7 @@ from streamgrad.serving.requests import (
 )
 
 if TYPE_CHECKING:
-    pass
+    from streamgrad.reports.findings import Report
 
 Event = Mapping[str, Any]
 Events = Iterable[Event] | Any  # or a pandas, polars or Arrow table
@@ -163,6 +163,27 @@ class Model:
         """Each feature's share, largest first. They add up to the prediction, or its log-odds."""
         request = ExplainRequest(event=msgspec.Raw(_encode(event)))
         return self._answerer.explain(request, most_features=math.inf).shares
+
+    def evaluate(self, events: Events, by: str | Sequence[str] = ()) -> "Report":
+        """On events that have their labels, as the command `evaluate` does."""
+        from streamgrad.reports.findings import evaluation
+
+        with self._answerer.lock:
+            fields = [by] if isinstance(by, str) else by
+            return evaluation(self._answerer.current(), stream_of(events), fields)
+
+    def inspect(self, top: int = 20) -> "Report":
+        """The strongest weights."""
+        from streamgrad.reports.findings import inspection
+
+        with self._answerer.lock:
+            return inspection(self._answerer.current(), top)
+
+    def cost_curve(self) -> "Report":
+        from streamgrad.reports.findings import cost_curve
+
+        with self._answerer.lock:
+            return cost_curve(self._answerer.current())
 
     def _rows(self, state: ModelState, stream: EventStream) -> Iterator[tuple[EventSlice, Rows]]:
         """Hold the lock."""

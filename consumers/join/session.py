@@ -26,18 +26,13 @@ from streamgrad.consumers.join.window import Labelled
 from streamgrad.errors import DataError
 from streamgrad.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, translate
 from streamgrad.kafka.loop import ensure_loop_topics
+from streamgrad.kafka.transactions import transactional_producer
 from streamgrad.model.records import Partition
 
 _POLL_S = 0.05
 _PROBE_EVERY_S = 0.2
 _QUEUED_BYTES = 48 << 20  # for each topic, over all partitions
 _UNSENT_BYTES = 8 << 20
-_PRODUCER = {
-    "linger.ms": 20,
-    "delivery.report.only.error": True,
-    "transaction.timeout.ms": 10_000,  # a dead joiner's transaction holds up readers this long
-    "retry.backoff.ms": 10,  # a transaction may have to wait for the one before it
-}
 
 
 class JoinSession:
@@ -49,11 +44,8 @@ class JoinSession:
         self._output_partitions = len(cluster.partitions([self._output]))
         partitions = ensure_loop_topics(cluster, config)
         self._outcomes_id = cluster.describe(self._topics)[self._topics[1]][0]
-        # The group's generation is what fences a stale joiner. This id only lets a successor end
-        # its open transaction at once, and that must come before reading where it got to.
-        own_id = {"transactional.id": f"{config.names.joiners_group}.{min(numbers)}"}
-        self._producer = cluster.producer(**_PRODUCER, **own_id)
-        self._producer.init_transactions(3 * REQUEST_TIMEOUT_S)
+        own_id = f"{config.names.joiners_group}.{min(numbers)}"
+        self._producer = transactional_producer(cluster, own_id)
         self._lost = 0
         self.joins = Joins(config, self._load_states(member, numbers))
         # The start is committed too, so that what retention takes from then on is counted.

@@ -9,7 +9,7 @@ scrape_configs:
   - job_name: streamgrad
     # Compose gives a service's name one address for each replica.
     dns_sd_configs:
-      - names: [worker, reducer, server, join]
+      - names: [worker, reducer, server, join, scorer]
         type: A
         port: 9464
         refresh_interval: 15s

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from streamgrad.autoconfig.field_spellings import infer_spellings
 from streamgrad.autoconfig.kinds import FieldGuess, judge
+from streamgrad.autoconfig.known_labels import KnownLabel
 from streamgrad.autoconfig.labels import compare_label, guess_label, words_as_class
 from streamgrad.autoconfig.leaks import LeakCheck
 from streamgrad.autoconfig.selecting import Selector, fields_with_codes
@@ -50,6 +51,7 @@ def infer_config(
     id: str | None = None,
     date_order: str | None = None,
     numbers_are_quantities: bool = False,
+    known: KnownLabel | None = None,
 ) -> Inferred:
     """Choose the loss, and the kind of each field. `label` may be a comparison.
 
@@ -64,10 +66,18 @@ def infer_config(
         events = _examples_among(events, named)
         fields = {leaf.path: leaf for leaf in leaves(survey(events))}
     label_leaf = fields.pop(_find_field(named.field, list(fields), "the label"))
-    target = (
-        compare_label(events, named) if named.rule else guess_label(label_leaf, named, len(events))
-    )
-    target = target if numbers_are_quantities else refined(target, fields)
+    try:
+        target = (
+            compare_label(events, named)
+            if named.rule
+            else guess_label(label_leaf, named, len(events))
+        )
+        target = target if numbers_are_quantities else refined(target, fields)
+        target = known.guess(label_leaf, named) if known and not known.accepts(target) else target
+    except DataError:
+        if known is None:
+            raise
+        target = known.guess(label_leaf, named)
     # In a Debezium envelope, the rest only describes the row.
     prefix = "after." if named.change_field in fields else ""
     unused = {named.id, _DELETED}

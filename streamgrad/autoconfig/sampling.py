@@ -1,6 +1,6 @@
 """The events to infer a config from: the files' first ones, and later ones that add to them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import pairwise
@@ -59,6 +59,12 @@ def sample_events(
                     break
     if not sampler.events:
         raise DataError(sampler.complaint or f"{files[0]} has no rows, nor have the other files")
+    return sampler.events
+
+
+def sample_batches(batches: Iterable[FileBatch], label: str) -> list[Event]:
+    sampler = _Sampler(label, None, SAMPLED_EVENTS)
+    all(map(sampler.take, batches))
     return sampler.events
 
 

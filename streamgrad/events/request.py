@@ -32,6 +32,7 @@ class FieldRequest:
     date_orders: Mapping[str, str | None] = field(default_factory=dict)  # of every time field
     is_elsewhere: Callable[[str], bool] = lambda _: False  # in another of the files
     keeps_dates: bool = False  # even 01/02/2024, as a sample does
+    is_live: bool = False  # a pipe's rows are wanted as they come
     header_has: str | None = None  # where all fields are read: one that is known to be there
 
     @cached_property

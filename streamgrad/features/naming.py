@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +17,6 @@ from streamgrad.features.layout import TIME_PARTS
 from streamgrad.features.rows import Rows
 from streamgrad.features.words import word_spans
 from streamgrad.jit import Array
-
-if TYPE_CHECKING:
-    pass
-
 
 _MAX_COMBINATIONS = 10_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from streamgrad.codecs.formats import codec_of
 from streamgrad.codecs.payloads import decode_slices
@@ -15,9 +14,6 @@ from streamgrad.events.paths import FieldTree
 from streamgrad.events.request import FieldRequest
 from streamgrad.files.batches import FileBatch, Table
 from streamgrad.files.csv.text_table import TextTable
-
-if TYPE_CHECKING:
-    pass
 
 
 def table_cells(table: Table, tree: FieldTree, keeps_empty: bool = False) -> Iterator[Cells]:

@@ -1,6 +1,7 @@
 """Files as a stream of events, read ahead on a second thread."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from streamgrad.codecs.formats import codec_of
@@ -25,11 +26,14 @@ class FileStream(EventStream):
         paths: Sequence[str],
         options: Files | None = None,
         on_progress: OnProgress | None = None,
+        is_live: bool = False,
     ) -> None:
+        self._is_live = is_live
         self.paths, self.options, self.on_progress = paths, options or Files(), on_progress
         self.name, self.is_repeatable = ", ".join(map(str, paths[:1])), STDIN not in paths
 
     def read(self, request: FieldRequest) -> Iterator[EventSlice]:
+        request = replace(request, is_live=True) if self._is_live else request
         tree = request.tree
         request = across_files(request, tree.fields[: tree.features], self.paths, self.options)
         batches, decoder = read_files(self.paths, self.options, request), FileDecoder(request)

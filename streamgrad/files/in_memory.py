@@ -5,8 +5,6 @@ from functools import lru_cache
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from msgspec import Raw
-
 from streamgrad.codecs.json.decoder import JsonDecoder
 from streamgrad.codecs.json.encoder import encode_json
 from streamgrad.codecs.payloads import decode_slices
@@ -17,16 +15,26 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
+_ROWS_A_BATCH = 20_000  # which are copied apart, so that no whole column is
+
+
 def stream_of(events: Any) -> EventStream:
-    table = _as_table(events)
+    if isinstance(events, EventStream):
+        return events
+    table = as_table(events)
     return DictStream(events) if table is None else TableStream(table)
 
 
 class DictStream(EventStream):
     name = "the events"
 
-    def __init__(self, events: Iterable[Mapping[str, Any] | Raw]) -> None:
+    def __init__(self, events: Iterable[Mapping[str, Any]]) -> None:
         self._payloads = as_json(events)
+
+    @classmethod
+    def of_json(cls, payloads: list[bytes]) -> "DictStream":
+        (stream := cls(()))._payloads = payloads
+        return stream
 
     def read(self, request: FieldRequest) -> Iterator[EventSlice]:
         decoder = _decoder_of(request.tree, request.checks_names)
@@ -40,10 +48,15 @@ class TableStream(EventStream):
         self._table = table
 
     def read(self, request: FieldRequest) -> Iterator[EventSlice]:
+        import pyarrow as pa
+
         from streamgrad.files.arrow.columns import decode_columns, require_columns
 
         require_columns(self._table.schema, request.tree)
-        parts = (decode_columns(batch, request.tree) for batch in self._table.to_batches())
+        parts = (
+            decode_columns(pa.concat_batches([batch]), request.tree)
+            for batch in self._table.to_batches(_ROWS_A_BATCH)
+        )
         return in_slices(self.name, 0, chain.from_iterable(parts))
 
 
@@ -64,7 +77,7 @@ def as_json(events: Any) -> list[bytes]:
     return encode_json(events)
 
 
-def _as_table(events: Any) -> "pa.Table | None":
+def as_table(events: Any) -> "pa.Table | None":
     """None for dicts, and for a pandas frame whose columns mix types."""
     if not (_is_pandas(events) or hasattr(events, "__arrow_c_stream__")):
         return None

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from typing import BinaryIO
 
 from streamgrad.errors import DataError
+from streamgrad.files.live_pipe import LivePipe
 
 STDIN = "-"
 CHUNK_BYTES = 2 << 20
@@ -27,10 +28,12 @@ class ByteStream:
         self.bytes_read = 0
         self._read = read
         self._ahead = b""
+        self.pipe: LivePipe | None = None  # if it is read in place of `read`
 
     def peek(self, size: int) -> bytes:
-        if len(self._ahead) < size:
-            self._ahead += self._read(size - len(self._ahead))
+        if (short := size - len(self._ahead)) > 0:
+            has_line = self._ahead.endswith(b"\n")
+            self._ahead += self.pipe.read(short, has_line) if self.pipe else self._read(short)
         return self._ahead[:size]
 
     def read(self, size: int) -> bytes:
@@ -45,14 +48,20 @@ class ByteStream:
 
 
 @contextmanager
-def open_stream(path: str, *, sampling: bool = False) -> Iterator[tuple[ByteStream, ByteStream]]:
+def open_stream(
+    path: str, *, sampling: bool = False, is_live: bool = False
+) -> Iterator[tuple[ByteStream, ByteStream]]:
     """Open a path, and give its bytes as stored and as decompressed.
 
     What is read from standard input while `sampling` is kept, for the next reader to see too.
+    If it `is_live`, a pipe of text gives whole lines as they come, so a read may be short.
     """
     with ExitStack() as stack:
         if path == STDIN:
-            stored = ByteStream("standard input", _stdin_reader(sampling), None)
+            file, stored = (
+                sys.stdin.buffer,
+                ByteStream("standard input", _stdin_reader(sampling), None),
+            )
         else:
             try:
                 file = stack.enter_context(open(path, "rb"))
@@ -60,6 +69,7 @@ def open_stream(path: str, *, sampling: bool = False) -> Iterator[tuple[ByteStre
                 raise DataError(f"cannot read {path}: {error.strerror}") from None
             read = _reporting(file.read, f"cannot read {path}")
             stored = ByteStream(path, read, file if file.seekable() else None)
+        stored.pipe = LivePipe(file) if is_live and not file.seekable() else None
         content = stored
         for magic, codec in _CODECS.items():
             if stored.peek(len(magic)) == magic:

@@ -80,7 +80,7 @@ def read_each(
     bytes_before = 0
     found_events = False
     for path, size in zip(paths, sizes, strict=True):
-        with open_stream(path, sampling=sampling) as (stored, content):
+        with open_stream(path, sampling=sampling, is_live=request.is_live) as (stored, content):
             first_row = 0
             constants, own = _partition_columns(path, request, top)
             for events, share in _read_stream(content, options, own):

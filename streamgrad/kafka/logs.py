@@ -97,6 +97,5 @@ class KafkaRejects:
 
     def deliver(self, rejects: Sequence[Reject]) -> None:
         if rejects:
-            keys = (f"{r.topic}/{r.partition}/{r.offset}".encode() for r in rejects)
-            self._writer.send(map(to_avro, rejects), keys)
+            self._writer.send(map(to_avro, rejects), (reject.key for reject in rejects))
             self._writer.confirm()

@@ -1,17 +1,26 @@
-"""A worker's membership of the consumer group, and the events that it brings."""
+"""Membership of a consumer group, and the events that it brings."""
 
 import logging
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from streamgrad.config import Config
 from streamgrad.config.join import LOGGED_FIELD
 from streamgrad.errors import Unavailable
+from streamgrad.events.request import FieldRequest
 from streamgrad.features.spec import Spec
-from streamgrad.kafka.cluster import Cluster, assign_paused, kafka_errors, raise_if_final
+from streamgrad.kafka.cluster import (
+    REQUEST_TIMEOUT_S,
+    Cluster,
+    assign_paused,
+    kafka_errors,
+    raise_if_final,
+    translate,
+)
 from streamgrad.kafka.decoding import MessageDecoder
 from streamgrad.kafka.event_times import EventTimes, FieldReader
 from streamgrad.kafka.fetcher import Fetcher, Overtaken
@@ -25,18 +34,28 @@ _REPORT_EVERY_S = 1.0
 
 
 class KafkaMember:
-    def __init__(self, cluster: Cluster, config: Config) -> None:
-        """Raises ConfigError if the events cannot hold the config's fields."""
+    def __init__(
+        self,
+        cluster: Cluster,
+        config: Config,
+        group: str | None = None,
+        request_of: Callable[[Spec], FieldRequest] = Spec.request,
+    ) -> None:
+        """Of the workers' group, or of another, which gets whole messages too.
+
+        Raises ConfigError if the events cannot hold the config's fields.
+        """
+        self._group, self._request_of = group or config.names.workers_group, request_of
         self._source, self._spec = config.require_source(), Spec.of(config)
-        self._decoder = MessageDecoder(self._source, self._spec.request())
+        self._decoder = MessageDecoder(self._source, request_of(self._spec))
         self._times = EventTimes(config)
         self._logged = FieldReader(config, LOGGED_FIELD) if config.join else None
-        self._has_ids = bool(config.label.id)
+        self._keeps_messages = bool(config.label.id or group)
         self._topics = list(config.learned_topics)
         self.assignment: tuple[Partition, ...] = ()
         self.generation = 0
         self._cluster, self._names = cluster, config.names
-        self._member = self._new_consumer(self._names.workers_group)
+        self._member = self._new_consumer(self._group)
         self._outsider: Consumer | None = None  # reads what the group has given to others
         self._is_subscribed = False
         self._granted: set[Partition] = set()  # by the group
@@ -47,8 +66,8 @@ class KafkaMember:
         self._reported_s = 0.0
 
     def decode_for(self, spec: Spec) -> None:
-        if spec != self._spec:
-            self._spec, self._decoder = spec, MessageDecoder(self._source, spec.request())
+        if spec is not self._spec:
+            self._spec, self._decoder = spec, MessageDecoder(self._source, self._request_of(spec))
 
     def read_as_one(self, partitions: Sequence[Partition] | None) -> None:
         self._whole = None if partitions is None else tuple(sorted(partitions))
@@ -76,6 +95,19 @@ class KafkaMember:
     def report(self, frontier: Mapping[Partition, int]) -> None:
         self._unreported = frontier
 
+    def committed(self, partitions: Sequence[Partition]) -> dict[Partition, int]:
+        """Negative where the group has none. It waits for open transactions."""
+        with kafka_errors("to give the group's offsets"):
+            asked = [TopicPartition(*partition) for partition in partitions]
+            found = self._member.committed(asked, 3 * REQUEST_TIMEOUT_S)
+        for error in filter(None, (place.error for place in found)):
+            raise translate(error, "to give the group's offsets")
+        return {Partition(place.topic, place.partition): place.offset for place in found}
+
+    def membership(self) -> Any:
+        """What a transaction needs to commit offsets."""
+        return self._member.consumer_group_metadata()
+
     def close(self) -> None:
         self._reported_s = 0.0
         self._commit_if_due()
@@ -88,7 +120,7 @@ class KafkaMember:
             self._is_subscribed = True
         self._commit_if_due()
         if self._outsider is not None and (said := self._member.poll(0)) is not None:
-            raise_if_final(said.error(), f"to join {self._names.workers_group}")
+            raise_if_final(said.error(), f"to join {self._group}")
         generation, messages = self.generation, self._fetcher.consume(timeout_s, horizon.until_ms)
         try:
             found = self._fetcher.hand_on(
@@ -101,7 +133,7 @@ class KafkaMember:
         self._fetcher.note_size(len(found.payloads), len(cells.data))
         logged = self._logged.read(found.payloads, ()) if self._logged else None
         parts = found._asdict()
-        headers = headers_of(kept) if (kept := parts.pop("messages")) else None
+        headers = headers_of(kept) if (kept := parts["messages"]) else None
         return Batch(cells=cells, logged=logged, headers=headers, **parts)
 
     @property
@@ -118,7 +150,7 @@ class KafkaMember:
             self.assignment,
             offsets,
             self._times,
-            self._decoder.needs_messages or self._has_ids,
+            self._decoder.needs_messages or self._keeps_messages,
         )
 
     @contextmanager
@@ -129,7 +161,7 @@ class KafkaMember:
         except KafkaException:
             with suppress(KafkaException):
                 self._member.close()
-            self._member, self._is_subscribed = self._new_consumer(self._names.workers_group), False
+            self._member, self._is_subscribed = self._new_consumer(self._group), False
             self._reassign(set())
             raise
 

@@ -33,12 +33,18 @@ def write_state(state: ModelState, file: BinaryIO) -> None:
 def load_state(path: str | Path) -> ModelState:
     try:
         with open(path, "rb") as file:
-            magic, version, checksum = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size))
-            if magic != _MAGIC:
-                raise ModelError(f"{path} is not a model file; `train` and `export` write those")
-            body = np.fromfile(file, np.uint8)
+            return read_state(file, str(path))
     except OSError as error:
         raise ModelError(f"cannot read the model {path}: {error.strerror}") from None
+
+
+def read_state(file: BinaryIO, path: str) -> ModelState:
+    magic, version, checksum = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size))
+    if magic != _MAGIC:
+        raise ModelError(f"{path} is not a model file; `train` and `export` write those")
+    body = np.empty(file.seek(0, 2) - _HEADER.size, np.uint8)
+    file.seek(_HEADER.size)
+    file.readinto(body)  # type: ignore[attr-defined]
     if xxh3_64_digest(body.data) != checksum:
         raise ModelError(f"{path} is cut short or corrupted; export or train it again")
     if not 1 <= version <= FORMAT_VERSION:

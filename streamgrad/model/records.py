@@ -222,3 +222,7 @@ class Reject(Record, frozen=True, kw_only=True):
     message: str
     payload: bytes
     truncated: bool
+
+    @property
+    def key(self) -> bytes:
+        return f"{self.topic}/{self.partition}/{self.offset}".encode()

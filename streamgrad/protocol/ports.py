@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from streamgrad.codecs.payloads import Headers
 from streamgrad.events.cells import Cells, Payloads
@@ -56,6 +56,7 @@ class Batch:
     ends: Mapping[Partition, int] = field(default_factory=dict)
     starts: Mapping[Partition, int] = field(default_factory=dict)
     headers: Headers | None = None
+    messages: Sequence[Any] = ()  # where they are kept
     ready: Ready | None = None
     times: Array | None = None  # in milliseconds; each event's own, where they are needed
     logged: Array | None = None  # the prediction that a server made for each event, or NaN

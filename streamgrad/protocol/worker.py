@@ -58,6 +58,20 @@ def weights_a_partial(workers: float) -> int:
     return int(min(max(16_000_000 / workers, 1_000_000), 4_500_000))
 
 
+def reject_of(
+    partition: Partition, offset: int, status: int, message: str, payload: bytes
+) -> Reject:
+    return Reject(
+        topic=partition.topic,
+        partition=partition.number,
+        offset=offset,
+        reason=reasons.reason_name(status),
+        message=message,
+        payload=payload[:MAX_REJECT_BYTES],
+        truncated=len(payload) > MAX_REJECT_BYTES,
+    )
+
+
 class Worker:
     """The model must not change between the first `learn` and the next `cut` or `start`."""
 
@@ -338,14 +352,8 @@ class Worker:
                 continue
             partition = partitions[batch.owners[start + row]]
             payload = (batch.payloads[start + row] if batch.payloads else None) or b""
-            reject = Reject(
-                topic=partition.topic,
-                partition=partition.number,
-                offset=int(batch.offsets[start + row]),
-                reason=reasons.reason_name(rows.status[row]),
-                message=self.featurizer.explain_status(rows, row, payload),
-                payload=payload[:MAX_REJECT_BYTES],
-                truncated=len(payload) > MAX_REJECT_BYTES,
-            )
+            message = self.featurizer.explain_status(rows, row, payload)
+            offset = int(batch.offsets[start + row])
+            reject = reject_of(partition, offset, rows.status[row], message, payload)
             self.rejects.append(reject)
             self._reject_bytes += len(reject.payload) + 500

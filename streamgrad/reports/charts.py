@@ -32,7 +32,7 @@ class Chart(NamedTuple):
 
 
 def training_charts(model: ModelState, status: dict[str, Any]) -> list[Chart]:
-    charts = [_strongest_weights(model)]
+    charts = [strongest_weights(model)]
     if objectives := status.get("objectives"):
         if len(objectives) > 1:
             line = Line("", range(len(objectives)), objectives)
@@ -50,7 +50,7 @@ def training_charts(model: ModelState, status: dict[str, Any]) -> list[Chart]:
     return [Chart("Cost", "events", status["loss_name"], lines), *charts]
 
 
-def _strongest_weights(model: ModelState) -> Chart:
+def strongest_weights(model: ModelState) -> Chart:
     """Numbers count per unit of spread, so that they compare with categories and words."""
     spec, spread = model.spec, model.loss.total_size(model.link)
     values, names = (

@@ -60,16 +60,28 @@ def write_report(path: str, title: str, summary: str, charts: Sequence[Chart]) -
         file.write(page.encode())
 
 
+def figure_of(charts: Sequence[Chart]) -> Figure:
+    with matplotlib.rc_context(_STYLE):
+        figure = _Shown(figsize=(6.2 * max(len(charts), 1), 4.2), layout="constrained")
+        for place, chart in enumerate(charts, 1):
+            _draw(figure.add_subplot(1, len(charts), place), chart)
+    return figure
+
+
+class _Shown(Figure):
+    def _repr_png_(self) -> bytes:
+        """So that a notebook shows it without pyplot."""
+        return _as_bytes(self, "png")
+
+
 def _image(charts: Sequence[Chart], kind: str) -> bytes:
+    return _as_bytes(figure_of(charts), kind)
+
+
+def _as_bytes(figure: Figure, kind: str) -> bytes:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(6.2 * len(charts), 4.2), layout="constrained")
-        for axes, chart in zip(
-            figure.subplots(1, len(charts), squeeze=False)[0], charts, strict=True
-        ):
-            _draw(axes, chart)
-        image = io.BytesIO()
-        figure.savefig(image, format=kind, dpi=130)
+        figure.savefig(image := io.BytesIO(), format=kind, dpi=130)
     return image.getvalue()
 
 

@@ -136,7 +136,7 @@ class Answerer:
             with self.lock:
                 state, featurizer = self.current(), self.featurizer
                 prediction = (self._scorer or self._new_scorer()).one(request.event)
-                stream = DictStream([request.event])
+                stream = DictStream.of_json([bytes(request.event)])
                 [events] = staged(stream, state.spec, False, featurizer.request, state.windows)
                 rows = featurizer.rows(events.cells, state.scaling, 0, 1, labelled=False)
                 if rows.bounds[1] > most_features:

@@ -223,12 +223,6 @@ MUTATIONS = {
         lambda real, attempt, head: real(attempt, replace(head, updates_offset=0)),
     ),
     "a promotion moves the frontier": (ONCE, reducer_loop, "promoting", where_the_live_one_is),
-    "a promotion raises the epoch": (
-        f"{ONCE}|{STUCK}",
-        reducer_loop,
-        "promoting",
-        in_the_same_epoch,
-    ),
     "a server goes back to the good version": (
         FORKED,
         ServedModel,

@@ -224,6 +224,17 @@ def test_the_servers_predict(stack):
         process.kill()
 
 
+def test_the_scorers_share_a_topic(stack):
+    started = stack.start_from_compose("scorer"), stack.start_from_kubernetes("scorer")
+    for port in (stack.ports["scorer"], stack.ports["scorer pod"]):
+        wait_for(
+            lambda port=port: re.search(r'outcome="scored".*} [1-9]', get(port, "/metrics")[1])
+        )
+        assert get(port, "/readyz")[0] == 200
+    for process in started:
+        process.kill()
+
+
 def test_the_joins_start_with_a_config_that_has_the_table(stack, tmp_path):
     config = (DEPLOY / "pipeline.toml").read_text().replace('"shipping"', '"joined"')
     config = config.partition("format =")[0] + 'format = "json"\n'

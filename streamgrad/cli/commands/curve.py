@@ -35,15 +35,14 @@ def curve(
     as_json: bool,
 ) -> None:
     """Say whether more data or more features would help."""
-    from streamgrad.training.selection.charts import curve_charts
-    from streamgrad.training.selection.curve import learning_curve
+    from streamgrad.training.selection.curve import curve_report
 
     refuse_to_overwrite(source.inputs, *pictures)
     solver.check(source.config.model)
     with read_holdout(source, splitting) as holdout, progress("Fitting") as advance:
-        report = learning_curve(holdout, source.config, solver, points, advance)
+        report = curve_report(holdout, source.config, solver, points, advance)
     show(report, as_json, _curve_text)
-    pictures.write("Learning curve", _curve_text(report), lambda: curve_charts(report))
+    pictures.write("Learning curve", _curve_text(report), report.charts)
 
 
 def _curve_text(report: dict[str, Any]) -> str:

@@ -61,9 +61,7 @@ def evaluate(
     """Measure a model on DATA, beside always predicting the mean."""
     from streamgrad.files.file_stream import FileStream
     from streamgrad.model.file import load_state
-    from streamgrad.reports import evaluation
-    from streamgrad.reports.charts import evaluation_charts
-    from streamgrad.serving.stream_scorer import StreamScorer
+    from streamgrad.reports.findings import evaluation
 
     refuse_to_overwrite((model_path, *data), *pictures)
     model = load_state(model_path)
@@ -75,23 +73,14 @@ def evaluate(
         report = _policy_report(model, data, files_of(config_path, file_flags), action, probability)
         show(report, as_json, policy_text)
         return
-    scorer = StreamScorer(model)
     with progress("Scoring") as advance:
-        stream = FileStream(data, files_of(config_path, file_flags), advance)
-        outcomes = evaluation.outcomes_of(scorer.predictions(stream, labelled=True), stream.name)
-    report = evaluation.evaluate(model.loss, model.link, outcomes) | {
-        "rejected": scorer.rejects.count
-    }
+        report = evaluation(model, FileStream(data, files_of(config_path, file_flags), advance), by)
     parts = [evaluation_text(report)]
-    if by:
-        from streamgrad.reports.segments import segments_of
-
-        report["by"] = segments_of(model, FileStream(data, stream.options), by)
-        parts += [segments_text(name, model.loss.title, own) for name, own in report["by"].items()]
+    parts += [
+        segments_text(name, model.loss.title, own) for name, own in report.get("by", {}).items()
+    ]
     show(report, as_json, lambda _: "\n\n".join(parts))
-    pictures.write(
-        "Evaluation", "\n\n".join(parts), lambda: evaluation_charts(model.loss, outcomes)
-    )
+    pictures.write("Evaluation", "\n\n".join(parts), report.charts)
 
 
 def _policy_report(

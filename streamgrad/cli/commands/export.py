@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -18,9 +17,6 @@ from streamgrad.cli.options.common import (
     refuse_to_overwrite,
 )
 from streamgrad.errors import StreamgradError, Unavailable
-
-if TYPE_CHECKING:
-    pass
 
 log = logging.getLogger(__name__)
 

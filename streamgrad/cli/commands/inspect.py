@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -15,9 +15,6 @@ from streamgrad.cli.options.common import (
     json_option,
     model_argument,
 )
-
-if TYPE_CHECKING:
-    pass
 
 
 @click.command()

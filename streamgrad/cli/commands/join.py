@@ -1,16 +1,11 @@
 """The `join` command."""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
-from streamgrad.cli.display.output import number, show, table
+from streamgrad.cli.display.output import counts_text, show
 from streamgrad.cli.options.common import config_option, json_option, metrics_options, read_config
-
-
-def _counts_text(counts: dict[str, Any]) -> str:
-    return table([(name, number(count)) for name, count in counts.items()])
 
 
 @click.command()
@@ -45,4 +40,4 @@ def join(
     )
     if not supervised:
         report = {name: counts[name] for name in ("joined", "examples", "positive")}
-        show(report | dict(+counts), as_json, _counts_text)
+        show(report | dict(+counts), as_json, counts_text)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -19,9 +19,6 @@ from streamgrad.cli.options.common import (
     rate_option,
     read_config,
 )
-
-if TYPE_CHECKING:
-    pass
 
 
 @click.command()

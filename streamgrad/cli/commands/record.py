@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -16,9 +15,6 @@ from streamgrad.cli.options.common import (
     read_config,
     refuse_to_overwrite,
 )
-
-if TYPE_CHECKING:
-    pass
 
 
 @click.command()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -14,9 +14,6 @@ from streamgrad.cli.options.common import (
     json_option,
     read_config,
 )
-
-if TYPE_CHECKING:
-    pass
 
 
 @click.command()

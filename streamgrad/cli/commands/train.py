@@ -26,8 +26,6 @@ from streamgrad.cli.options.solver import solver_options
 from streamgrad.cli.options.training_input import TrainingInput, training_data
 
 if TYPE_CHECKING:
-    from streamgrad.model.state import ModelState
-    from streamgrad.training.online.passes import Passes
     from streamgrad.training.solver import Solver
 
 
@@ -75,6 +73,7 @@ def train(
     from streamgrad.files.output import replacing
     from streamgrad.model.file import write_state
     from streamgrad.reports.charts import training_charts
+    from streamgrad.training.fitting import fit_model
     from streamgrad.training.online.passes import Passes
 
     if solver.name != "sgd" and (predictions or delay or shuffle or passes > 1):
@@ -94,58 +93,16 @@ def train(
             raise click.UsageError(f"--delay: {error}.") from None
     refuse_to_overwrite(source.inputs, output, predictions, *pictures)
     solver.check(source.config.model)
-    with replacing(output) as model_file:
-        if solver.name == "sgd":
-            order = Passes(passes, shuffle, seed)
-            model, status = _learn_online(source, solver.workers or 1, order, predictions)
-        else:
-            model, status = _solve(source, solver)
+    with replacing(output) as model_file, ExitStack() as stack:
+        lines = stack.enter_context(replacing(predictions)) if predictions else None
+        write = (lambda *found: lines.writelines([prediction_lines(*found)])) if lines else None
+        order, stream = Passes(passes, shuffle, seed), source.stream(None)
+        model, status = fit_model(source.config, stream, solver, order, write, progress)
         model.names = model.names if feature_names else {}
         write_state(model, model_file)
     text = status_text if solver.name == "sgd" else _solution_text
     show(status, as_json, text)
     pictures.write("Training", text(status), lambda: training_charts(model, status))
-
-
-def _learn_online(
-    source: TrainingInput, workers: int, passes: Passes, predictions: str | None
-) -> tuple[ModelState, dict[str, Any]]:
-    from streamgrad.files.output import replacing
-    from streamgrad.reports.status import status_of
-    from streamgrad.training.online import train as training
-
-    with ExitStack() as stack:
-        lines = stack.enter_context(replacing(predictions)) if predictions else None
-        config, stream = source.config, source.stream(stack.enter_context(progress("Learning")))
-        keeps_order = lines or source.bounds or not config.model.tunes_rates
-        if passes.shuffle is None and not keeps_order:
-            model, field = training.train_in_any_order(config, stream, workers, passes)
-        else:
-            write = (lambda *found: lines.writelines([prediction_lines(*found)])) if lines else None
-            model, field = training.train(config, stream, workers, passes, write), None
-    return model, status_of(model, {}) | {"sorted_by": field}
-
-
-def _solve(source: TrainingInput, solver: Solver) -> tuple[ModelState, dict[str, Any]]:
-    from streamgrad.features.computed.table import empty_table
-    from streamgrad.features.spec import Spec
-    from streamgrad.features.stages import staged
-    from streamgrad.features.stages.event_order import in_event_order
-    from streamgrad.training.batch.problem import open_problem
-
-    windows = empty_table(spec := Spec.of(source.config))
-    with ExitStack() as stack:
-        with progress("Reading") as advance:
-            slices = staged(
-                in_event_order(source.stream(advance), spec), spec, True, windows=windows
-            )
-            problem = stack.enter_context(open_problem(spec, slices, solver))
-        problem.census.report.log_new()
-        with progress("Solving") as advance:
-            solution = problem.solve(source.config.model, advance)
-            model = problem.model(solution, advance)
-    model.take_windows(windows)
-    return model, problem.status(model, solution)
 
 
 def _solution_text(status: dict[str, Any]) -> str:

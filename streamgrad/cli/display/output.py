@@ -34,6 +34,10 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     )
 
 
+def counts_text(counts: dict[str, Any]) -> str:
+    return table([(name, number(count)) for name, count in counts.items()])
+
+
 def prediction_lines(numbers: Array, classes: Sequence[str] | None) -> bytes:
     """One number a line, with all its digits; or for classes, one JSON object."""
     import msgspec

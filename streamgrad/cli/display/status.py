@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from streamgrad.cli.display.output import number, table
 from streamgrad.errors import listed
-
-if TYPE_CHECKING:
-    pass
 
 
 def status_text(status: dict[str, Any]) -> str:

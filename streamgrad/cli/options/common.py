@@ -36,6 +36,9 @@ filter_option = click.option(
 id_option = click.option(
     "--id", "id_", metavar="FIELD", help="Skip events that repeat this field's value."
 )
+keep_option = click.option(
+    "--keep", "kept", multiple=True, metavar="FIELD", help="Pass it on, as an id. May be repeated."
+)
 names_option = click.option(
     "--feature-names/--no-feature-names",
     default=True,

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from streamgrad.cli.options.common import (
     Callback,
 )
-
-if TYPE_CHECKING:
-    pass
 
 
 def solver_options(command: Callback) -> Callback:

@@ -35,26 +35,14 @@ def _inferred_config(
     id_: str | None,
     solver: str,
 ) -> Config:
-    """The one that `init` would print; but for a batch fit, a linear model."""
-    from msgspec.structs import replace
-
-    from streamgrad.autoconfig.infer import infer_config
-    from streamgrad.autoconfig.proposals import with_proposals
     from streamgrad.autoconfig.sampling import sample_events
-    from streamgrad.config import Config
-    from streamgrad.config.model import LABEL_KINDS
+    from streamgrad.autoconfig.training_config import training_config
 
     events = sample_events(data, files, label, filter_)
-    found = infer_config(events, label, filter_, id_, files.date_order, solver == "exact")
-    # Nothing would feed the windows of a model in a file.
-    found = with_proposals(found, events, windows=False) if solver == "sgd" else found
-    is_news = LABEL_KINDS[found.model.loss] in ("classes", "count")
-    for note in (*found.label_notes[: int(is_news)], *found.feature_notes):
+    config, notes = training_config(events, files, label, solver, filter_, id_)
+    for note in notes:
         click.echo(table([[note]]), err=True)
-    model = found.model if solver == "sgd" else replace(found.model, family="linear")
-    return Config(
-        files=files, label=found.label, derived=found.derived, features=found.features, model=model
-    )
+    return config
 
 
 class TrainingInput(NamedTuple):

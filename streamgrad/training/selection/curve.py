@@ -9,6 +9,8 @@ import numpy as np
 from streamgrad.config import Config
 from streamgrad.errors import DataError
 from streamgrad.events.stream import OnProgress
+from streamgrad.reports.findings import Report
+from streamgrad.training.selection.charts import curve_charts
 from streamgrad.training.selection.holdout import Holdout, MeasuredLoss, report_heading
 from streamgrad.training.solver import Solver
 
@@ -45,6 +47,13 @@ def learning_curve(
     verdict, advice = _judge(training, validation)
     report = {"points": curve, "baseline_loss": validation.constant}
     return report_heading(holdout, fit, solver) | report | {"verdict": verdict, "advice": advice}
+
+
+def curve_report(
+    holdout: Holdout, config: Config, solver: Solver, points: int, on_progress: OnProgress | None
+) -> Report:
+    figures = learning_curve(holdout, config, solver, points, on_progress)
+    return Report(figures, figures["points"], lambda: curve_charts(figures))
 
 
 def _judge(training: MeasuredLoss, validation: MeasuredLoss) -> tuple[str, str]:

@@ -1,0 +1,1 @@
+"""The service that writes a prediction for each event of a topic."""
