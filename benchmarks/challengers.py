@@ -75,13 +75,17 @@ if __name__ == "__main__":
     rare = challengers.equal_models_called_different(seeds, mean_total=-6)
     print_row("the same, where 0.4% of labels are 1", rare)
     for family in ("linear", "network"):
-        called = sum(twins_called_different(seed, family) for seed in seeds)
-        print_row(f"two {family} pipelines of one config", called)
+        called = sum(twins_called_different(seed, family) for seed in seeds[:40])
+        print_row(f"two {family} pipelines of one config", f"{called} of {len(seeds[:40])}")
     is_found, events, gaps = np.array(challengers.better_model_found(seeds)).T
     print_row(f"a model {-gaps.mean():.1%} better is found", int(is_found.sum()))
     print_row("events that took: median, most", f"{np.median(events):,.0f}, {events.max():,.0f}")
     print_header("named first", "simulated", "in the flights")
     for cause in challengers.CAUSES:
-        in_flights = sum(planted_in_flights(seed, cause) for seed in seeds)
-        print_row(cause, challengers.planted_causes_found(seeds, cause), in_flights)
+        in_flights = sum(planted_in_flights(seed, cause) for seed in seeds[:50])
+        print_row(
+            cause,
+            challengers.planted_causes_found(seeds, cause),
+            f"{in_flights} of {len(seeds[:50])}",
+        )
     print_row("no cause: nothing is named", challengers.planted_causes_found(seeds, None), "")

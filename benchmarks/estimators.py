@@ -70,8 +70,10 @@ def main(rows):
         took = timed(lambda model=model: model.fit(frame[:rows], labels[:rows]))
         loss = log_loss(truth, model.predict_proba(later))
         print_row(name, *(f"{seconds:.2f}" for seconds in took), f"{loss:.4f}")
-    events = list(zip(frame[:100_000].to_dict("records"), labels.tolist(), strict=False))
-    print_header("100,000 dicts", "`learn_one`, µs", "with `predict_proba_one` before it, µs")
+    events = list(zip(frame[:300_000].to_dict("records"), labels.tolist(), strict=False))
+    print_header(
+        f"{len(events):,} dicts", "`learn_one`, µs", "with `predict_proba_one` before it, µs"
+    )
     for name, make in {"River": river_model, "linear": lambda: Classifier(family="linear")}.items():
         learner, both = make(), make()
         alone = timed(lambda m=learner: [m.learn_one(*event) for event in events])

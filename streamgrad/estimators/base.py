@@ -35,6 +35,7 @@ WEIGHT_FIELD = "_sample_weight"
 _SETTINGS = ("family", "loss", "quantile", "bits", "l1", "l2")
 _SOLVERS = ("sgd", "lbfgs", "gd", "exact")
 _EVENTS_TO_INFER_FROM = 1024  # by `learn_one`, which starts over each time that they double
+_FEW_EVENTS, _DRAFT_BITS = 32, 15
 _MOST_WAITING, _MOST_UNSEEN = 2000, 200  # events: to be learned together; by `predict_one`
 
 
@@ -46,7 +47,7 @@ class Estimator(Base):  # type: ignore[misc, valid-type]
     _status: dict[str, Any] | None = None
     _waiting: list[Any] | None = None  # of `learn_one`, as JSON
     _firsts: list[tuple[Any, ...]] | None = None  # its events, while the features may change
-    _seen = 0
+    _is_draft, _seen = False, 0
 
     def __init__(
         self,
@@ -107,6 +108,8 @@ class Estimator(Base):  # type: ignore[misc, valid-type]
     @property
     def model_(self) -> Model:
         """For `explain`, `rank` and the like."""
+        if self._is_draft:
+            self._learn_firsts(is_draft=False)
         self._learn_waiting()
         if self._model is None:
             raise NotFitted(f"this {type(self).__name__} is not fitted yet; call fit")
@@ -114,8 +117,7 @@ class Estimator(Base):  # type: ignore[misc, valid-type]
 
     def learn_one(self, x: Mapping[str, Any], y: Any, w: float = 1.0) -> None:
         self._seen += 1
-        if self._model is None or self._firsts is not None:
-            self._learn_early(x, y, w)
+        if (self._model is None or self._firsts is not None) and self._starts_over(x, y, w):
             return
         self._note_class(y)
         label, event = self.config_.label, {**x}
@@ -164,6 +166,9 @@ class Estimator(Base):  # type: ignore[misc, valid-type]
     def _known(self, labels: Array, classes: Any) -> KnownLabel:
         raise NotImplementedError
 
+    def _is_new_class(self, label: Any) -> bool:
+        return False
+
     def _note_class(self, label: Any) -> None:
         pass
 
@@ -173,7 +178,7 @@ class Estimator(Base):  # type: ignore[misc, valid-type]
         return Solver(self.solver, self.workers)
 
     def _forget(self) -> None:
-        own = ("_model", "_continual", "_status", "_waiting", "_firsts", "_columns")
+        own = ("_model", "_continual", "_status", "_waiting", "_firsts", "_columns", "_is_draft")
         for name in [name for name in vars(self) if name in own or name.endswith("_")]:
             delattr(self, name)
 
@@ -199,6 +204,8 @@ class Estimator(Base):  # type: ignore[misc, valid-type]
         examples.put(label, labels)
         config = given or inferred_config(examples, label, known, self.solver)
         self.config_: Config = with_settings(config, {k: getattr(self, k) for k in _SETTINGS})
+        if self._is_draft and not self.config_.model.start_from:
+            self.config_ = with_settings(self.config_, {"bits": _DRAFT_BITS})
         if LABEL_KINDS[self.config_.model.loss] not in self._kinds:
             raise ConfigError(
                 f'a {type(self).__name__} cannot have the loss "{self.config_.model.loss}"'
@@ -237,8 +244,8 @@ class Estimator(Base):  # type: ignore[misc, valid-type]
         if self._model is None:
             examples = self._begin(X, y, weights, classes)
         else:
-            self._learn_waiting()
-            examples, field = self._examples(X), self.config_.label.field
+            examples, field = self._examples(X), self.model_.state.spec.label.field
+            self._firsts = None
             is_in_x = y is None or isinstance(y, str)
             labels = as_column(
                 examples.column(y or field) if is_in_x else y, "y", ConversionWarning
@@ -264,21 +271,32 @@ class Estimator(Base):  # type: ignore[misc, valid-type]
             self._waiting = []
             self._learn(DictStream.of_json(waiting))
 
-    def _learn_early(self, x: Mapping[str, Any], y: Any, w: float) -> None:
-        """A few events may give no features, or only one class."""
-        firsts = [*(self._firsts or ()), (dict(x), y, w)]
-        self._firsts, count = firsts, len(firsts)
-        if count & (count - 1):
-            return
+    def _starts_over(self, x: Mapping[str, Any], y: Any, w: float) -> bool:
+        """If not, the model in hand is to learn the event."""
+        firsts = self._firsts = self._firsts or []
+        firsts.append((dict(x), y, w))
+        count = len(firsts)
+        if self._model and count & (count - 1) and not self._is_new_class(y):
+            return False
+        if self._model or count < _FEW_EVENTS or not count & (count - 1):
+            self._learn_firsts(is_draft=count < _EVENTS_TO_INFER_FROM)
+        self._firsts = firsts if count < _EVENTS_TO_INFER_FROM else None
+        return True
+
+    def _learn_firsts(self, is_draft: bool) -> None:
+        """A draft has a small table, which is quick to make. Few events may give no model."""
+        firsts = self._firsts or []
         events, labels, weights = map(list, zip(*firsts, strict=True))
         try:
             self._forget()
+            self._is_draft = is_draft
             self._partial_fit(events, labels, weights if set(weights) != {1} else None)
         except DataError:
             self._forget()
-            if count >= _EVENTS_TO_INFER_FROM:
+            if not is_draft:
                 raise
-        self._firsts = firsts if count < _EVENTS_TO_INFER_FROM else None
+        finally:
+            self._firsts = firsts
 
     def _predict_one(self, x: Mapping[str, Any]) -> Any:
         """None before there is a model. It may lack the last few events of `learn_one`."""

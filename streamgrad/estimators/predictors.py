@@ -60,8 +60,11 @@ class Classifier(Classifying, Estimator):  # type: ignore[misc, valid-type]
         self.classes_, self._names = classes, classes.tolist()
         self._known_places: dict[bytes | None, list[int]] = {}  # for one scaling
 
+    def _is_new_class(self, label: Any) -> bool:
+        return label not in self._names
+
     def _note_class(self, label: Any) -> None:
-        if label not in self._names:
+        if self._is_new_class(label):
             if self.config_.model.loss != "multiclass":
                 raise BadInput(f'{label!r} is a third class; to allow more, set loss="multiclass"')
             self._set_classes(np.unique(np.append(self.classes_, label)))

@@ -196,9 +196,8 @@ def _decode_event(
             entries += 1
             if status != OK or entries > reasons.MAX_VALUES:
                 return reasons.TOO_MANY_VALUES if status == OK else status, count
-            if _is_repeated_key(
-                scratch.map_keys, event_serial, name + mix(((serial - event_serial) << 20) + at)
-            ):
+            placed = signed(name + mix(((serial - event_serial) << 20) + at))
+            if _is_repeated_key(scratch.map_keys, event_serial, placed):
                 return TO_REWRITE, count
             key += name if value_at == step["to"] + 1 else 0
             step = steps[unsigned(value_at)]

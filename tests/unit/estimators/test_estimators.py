@@ -112,6 +112,14 @@ def test_rivers_evaluator_drives_them():
     assert model.model_.state.head.total("learned") == len(rows)
 
 
+def test_a_short_stream_is_learned_whole_with_a_class_that_comes_late():
+    model = Classifier(family="linear", bits=16)
+    for n, event in enumerate(EVENTS[:700]):
+        model.learn_one({"price": event["price"]}, "late" if n > 600 else f"class {event['y']}")
+    assert model.predict_proba_one({"price": 20}).keys() == {"class 0", "class 1", "late"}
+    assert (model.inspect()["learned"], model.model_.state.spec.bits) == (700, 16)
+
+
 def test_they_need_neither_library():
     script = (
         "import sys; sys.modules.update(sklearn=None, river=None, pandas=None); import streamgrad\n"
