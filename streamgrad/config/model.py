@@ -21,7 +21,7 @@ LABEL_KINDS: dict[LossName, LabelKind] = {
     "squared": "quantity",
     "quantile": "quantity",
 }
-_WITH_QUANTILE = {"quantile"}
+QUANTILE_LOSS = "quantile"
 
 
 def usual_loss(kind: LabelKind) -> LossName:
@@ -48,7 +48,7 @@ class Learning(Section, frozen=True, kw_only=True):
     start_from: str | None = None  # a model file whose weights a new model begins with
 
     def __post_init__(self) -> None:
-        if (self.loss in _WITH_QUANTILE) != (self.quantile is not None):
+        if (self.loss == QUANTILE_LOSS) != (self.quantile is not None):
             raise ValueError('loss = "quantile" and a quantile, such as 0.9, need each other')
         if self.schedule == "constant" and self.rate is None:
             raise ValueError('schedule = "constant" needs a rate')

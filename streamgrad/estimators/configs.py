@@ -12,7 +12,7 @@ from streamgrad.autoconfig.known_labels import KnownLabel
 from streamgrad.autoconfig.sampling import sample_batches
 from streamgrad.autoconfig.training_config import training_config
 from streamgrad.config import Config, Features, Files, Label, Learning, load_config, parse_config
-from streamgrad.config.model import usual_loss
+from streamgrad.config.model import QUANTILE_LOSS, usual_loss
 from streamgrad.errors import ConfigError
 from streamgrad.estimators.inputs import Examples
 
@@ -49,7 +49,7 @@ def with_settings(config: Config, settings: Mapping[str, Any]) -> Config:
     chosen = {
         key: value.item() if hasattr(value, "item") else value for key, value in chosen.items()
     }
-    chosen |= {"loss": "quantile"} if "quantile" in chosen and "loss" not in chosen else {}
+    chosen = ({"loss": QUANTILE_LOSS} if settings.get("quantile") else {}) | chosen
     try:
         return replace(config, model=msgspec.convert(asdict(config.model) | chosen, Learning))
     except (msgspec.ValidationError, ValueError) as error:

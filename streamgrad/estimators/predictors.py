@@ -8,6 +8,7 @@ import numpy as np
 from streamgrad.autoconfig.known_labels import KnownLabel
 from streamgrad.codecs.json.decoder import JsonDecoder
 from streamgrad.codecs.json.encoder import encode_json
+from streamgrad.config.model import LABEL_KINDS, usual_loss
 from streamgrad.estimators.base import Estimator
 from streamgrad.estimators.ecosystem import Classifying, Regressing, tell_river
 from streamgrad.estimators.inputs import BadInput
@@ -53,7 +54,7 @@ class Classifier(Classifying, Estimator):  # type: ignore[misc, valid-type]
         self._set_classes(np.unique(labels if classes is None else np.append(labels, classes)))
         if not 1 < len(self._names) <= MAX_CLASSES:
             raise BadInput(f"y has {len(self._names)} class(es), and needs 2 to {MAX_CLASSES}")
-        is_binary = len(self._names) == 2 and self.loss != "multiclass"
+        is_binary = len(self._names) == 2 and self.loss != usual_loss("classes")
         return KnownLabel("binary" if is_binary else "classes", tuple(self._names))
 
     def _set_classes(self, classes: Array) -> None:
@@ -65,7 +66,7 @@ class Classifier(Classifying, Estimator):  # type: ignore[misc, valid-type]
 
     def _note_class(self, label: Any) -> None:
         if self._is_new_class(label):
-            if self.config_.model.loss != "multiclass":
+            if LABEL_KINDS[self.config_.model.loss] == "binary":
                 raise BadInput(f'{label!r} is a third class; to allow more, set loss="multiclass"')
             self._set_classes(np.unique(np.append(self.classes_, label)))
 

@@ -42,7 +42,7 @@ def read_state(file: BinaryIO, path: str) -> ModelState:
     magic, version, checksum = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size))
     if magic != _MAGIC:
         raise ModelError(f"{path} is not a model file; `train` and `export` write those")
-    body = np.empty(file.seek(0, 2) - _HEADER.size, np.uint8)
+    body = np.empty(max(file.seek(0, 2) - _HEADER.size, 0), np.uint8)
     file.seek(_HEADER.size)
     file.readinto(body)  # type: ignore[attr-defined]
     if xxh3_64_digest(body.data) != checksum:
