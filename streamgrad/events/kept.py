@@ -47,7 +47,7 @@ def _values(cells: Cells, places: Any) -> list[Any]:
         elif kind == TIME:
             values[at] = f"{np.datetime64(value, 'us')}Z"
         else:
-            values[at] = str(text[value : value + length], "utf-8", "replace")
+            values[at] = str(text[value : value + length], "utf-8", "replace").strip(" ")
             values[at] = _number(values[at]) if kind == NUMERAL else values[at]
     events = np.searchsorted(cells.bounds, places, "right") - 1
     if np.array_equal(events, np.arange(len(cells.status))):

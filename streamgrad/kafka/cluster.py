@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from confluent_kafka import (
@@ -197,7 +197,9 @@ class Cluster:
             with kafka_errors(f"to describe {topic}"):
                 known = self.admin.list_topics(topic, REQUEST_TIMEOUT_S).topics[topic].partitions
             if known and all(partition.leader >= 0 for partition in known.values()):
-                return
+                with suppress(Unavailable):  # a leader is named a moment before it serves
+                    self.first_offsets(Partition(topic, number) for number in known)
+                    return
             time.sleep(0.02)
         raise Unavailable(f"the new topic {topic} has no leader yet")
 

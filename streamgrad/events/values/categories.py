@@ -43,6 +43,7 @@ from streamgrad.jit import (
     float_from_bits,
     inlined,
     kernel,
+    load_word,
     signed,
     subroutine,
     unsigned,
@@ -69,15 +70,24 @@ def as_printed(number: float) -> float:
 
 
 @inlined
+def _separator_size(data: Array, position: int) -> int:
+    """In bytes: of a comma, or of a space that is plain, unbreakable or narrow. Else 0."""
+    word = load_word(data, position)
+    if word & 0xFF == _COMMA or word & 0xFF == 0x20:
+        return 1
+    return 2 if word & 0xFFFF == 0xA0C2 else 3 if word & 0xFFFFFF == 0xAF80E2 else 0
+
+
+@inlined
 def _read_grouped(data: Array, position: int, end: int) -> int:
-    """A whole number with commas between its thousands, or -1."""
+    """A whole number with commas or spaces between its thousands, or -1."""
     number, after = read_digits(data, position, end, 0)
     if not 0 < after - position <= 3 or data[position] == _ZERO or end - position > 23:
         return -1
     while after < end:
-        position = after + 1
-        number, after = read_digits(data, position, end, number)
-        if data[position - 1] != _COMMA or after - position != 3:
+        position = after + (size := _separator_size(data, after))
+        number, after = read_digits(data, min(position, end), end, number)
+        if not size or after - position != 3:
             return -1
     return number
 

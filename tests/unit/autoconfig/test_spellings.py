@@ -76,6 +76,7 @@ def test_a_filter_may_name_such_a_word(tmp_path):
         (("Paris", "Inc."), ("\uff30aris.", "inc")),
         (("A1545", "7"), ("a1545", "7.00")),
         (("1545", "x"), ("1,545", "X")),
+        (("1545", "x"), ("1\u00a0545", "X")),
     ],
 )
 def test_inferred_categories_are_found_however_they_are_spelled(tmp_path, learned, asked):
