@@ -85,9 +85,12 @@ def _read_grouped(data: Array, position: int, end: int) -> int:
     if not 0 < after - position <= 3 or data[position] == _ZERO or end - position > 23:
         return -1
     while after < end:
-        position = after + (size := _separator_size(data, after))
-        number, after = read_digits(data, min(position, end), end, number)
-        if not size or after - position != 3:
+        size = _separator_size(data, after)
+        position = after + size
+        if not size or position >= end:
+            return -1
+        number, after = read_digits(data, position, end, number)
+        if after - position != 3:
             return -1
     return number
 
