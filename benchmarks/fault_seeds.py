@@ -1,6 +1,7 @@
 """Runs many seeds of the fault simulation: python -m benchmarks.fault_seeds --seeds 10000"""
 
 import argparse
+import logging
 import sys
 import time
 import traceback
@@ -12,6 +13,7 @@ from testbed.simulation.world import simulate
 
 
 def main() -> None:
+    logging.disable(logging.WARNING)  # the simulated processes have much to warn of
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10_000)
     parser.add_argument("--first", type=int, default=0, help="replay one with --seeds 1")

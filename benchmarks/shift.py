@@ -19,7 +19,7 @@ from streamgrad.training.online.rounds import Rounds
 from testbed.learning import as_slice
 
 EVENTS_AFTER = 60_000
-WINDOW = 250
+WINDOW, SETTLED_EVENTS = 1000, 10_000
 RECOVERED_NATS = (0.02, 0.005)
 
 
@@ -54,9 +54,11 @@ def excess_costs(age, seed, workers):
 
 
 def events_to_recover(age, seeds, workers=1):
-    """Until the mean excess cost over the last `WINDOW` events first falls below each mark."""
+    """Until the mean cost over the last `WINDOW` events is so near to where it ends up."""
     excess = np.mean([excess_costs(age, seed, workers) for seed in range(seeds)], axis=0)
-    running = np.convolve(excess, np.ones(WINDOW) / WINDOW, "valid")
+    running = np.convolve(
+        excess - excess[-SETTLED_EVENTS:].mean(), np.ones(WINDOW) / WINDOW, "valid"
+    )
     return [
         np.append(np.flatnonzero(running < mark), np.inf)[0] + WINDOW for mark in RECOVERED_NATS
     ]
