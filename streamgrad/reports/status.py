@@ -55,6 +55,7 @@ def status_of(
         "empty_fields": never_seen(model.spec.inputs, read_presence(model.head.presence)),
         "keys_crowded_out": model.keys_crowded_out,
         "version": model.head.version,
+        "origin": model.head.origins[-1].pipeline if model.head.origins else None,
         "good_version": model.head.good_version,
         "held_reason": model.head.held_reason,
         "held_advice": explain_guard(model.head),

@@ -124,6 +124,7 @@ def test_each_event_counts_once_through_a_warm_start_a_promotion_and_its_undoing
             await_progress(live)
         live.await_learned()
         live.check()
+        assert live.report("status")["origin"] == other.name
         assert load_state(pipeline.folder / "counted").spec.inputs == ("a", "id")
 
         live.services[0].terminate()

@@ -32,6 +32,8 @@ def status_text(status: dict[str, Any]) -> str:
 def _notes(status: dict[str, Any]) -> Iterator[str]:
     if status["rejected"] > status["learned"] > 0:
         yield "Most events were rejected, so the model knows only the rest."
+    if origin := status.get("origin"):
+        yield f'Since a promotion or its undoing, the features and settings are from "{origin}".'
     if status.get("is_split_by_label"):
         yield "The partitions differ much in their labels, so one worker reads them all."
     if crowded := status.get("keys_crowded_out"):
