@@ -45,12 +45,13 @@ def find_causes(
 ) -> list[dict[str, Any]]:
     """The recent events start at `split`. Earlier ones with no cost only tell of the values."""
     rise, found = _Rise(costs, weights, split), []
-    # A field may have changed before the cost did, or after.
+    # A field or a segment may have changed before the whole cost did, or after.
     first = int(np.isfinite(costs).argmax())
     turns = [
         split,
         *np.linspace(first, len(costs), _TURNS_TRIED, endpoint=False, dtype=int)[1:].tolist(),
     ]
+    rises = [rise, *(_Rise(costs, weights, turn) for turn in turns[1:])]
     for name, column in columns.items():
         segments = column.segments(slice(first))
         if changes := [
@@ -58,7 +59,9 @@ def find_causes(
         ]:
             found.append(max(changes, key=lambda cause: cause.clarity))
         else:
-            found += sorted(_dearer(name, segments, rise), key=lambda c: -c.clarity)[:2]
+            dearer = (cause for each in rises for cause in _dearer(name, segments, each))
+            by_value = {c.value: c for c in sorted(dearer, key=lambda cause: cause.clarity)}
+            found += sorted(by_value.values(), key=lambda cause: -cause.clarity)[:2]
     causes = [cause._asdict() for cause in sorted(found, key=lambda c: -c.clarity)[:MAX_CAUSES]]
     return [{key: value for key, value in c.items() if key != "clarity"} for c in causes]
 
