@@ -5,7 +5,6 @@ import time
 
 import pytest
 from confluent_kafka import Producer
-from confluent_kafka.admin import NewTopic
 
 from streamgrad import load
 from streamgrad.codecs.json.encoder import encode_json
@@ -28,10 +27,11 @@ def publish(pipeline, place_of, stamp_of=lambda n: START_MS + 10 * n):
         f'source = {{ topic = {json.dumps(topics)}, format = "json" }}\nlabel.field = "y"\n'
         'features = { numeric = ["price"], categorical = ["shop"] }\nmodel.bits = 16\n'
     )
-    admin = pipeline.cluster.admin
-    for made in admin.create_topics([NewTopic(topic, 4) for topic in topics]).values():
-        made.result()
-    producer = Producer({"bootstrap.servers": pipeline.broker, "max.in.flight": 1})  # in order
+    for topic in topics:
+        pipeline.cluster.ensure_topic(topic, 4, {})
+    producer = Producer(
+        {"bootstrap.servers": pipeline.broker, "enable.idempotence": True}
+    )  # in order
     for n, (event, payload) in enumerate(zip(EVENTS, encode_json(EVENTS), strict=True)):
         topic, partition = place_of(event)
         producer.produce(topics[topic], payload, partition=partition, timestamp=stamp_of(n))

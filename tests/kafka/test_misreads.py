@@ -6,9 +6,9 @@ from urllib.request import urlopen
 import pytest
 
 from streamgrad.codecs.json.encoder import encode_json
-from streamgrad.kafka.broker import free_port
 from testbed.learning import clicks
 from testbed.pipeline import streamgrad, wait_for
+from tests.support.ports import free_ports
 
 
 def as_json_pipeline(pipeline, features='numeric = ["price"]\ncategorical = ["shop"]'):
@@ -28,7 +28,7 @@ def test_a_pipeline_names_a_misspelt_field_and_one_that_vanishes(pipeline, capfd
     pipeline.edit("Price", "price")
     assert pipeline.report("run", "--until-end")["vanished_fields"] == []
     pipeline.publish(encode_json({"shop": row["shop"], "y": row["y"]} for row in clicks(1500)))
-    port = free_port()
+    port = free_ports()
     pipeline.start("run", "--metrics-port", port)
     wait_for(lambda: 'lack what nearly all before had: "price"' in pipeline.run("status"))
     wait_for(lambda: 'The latest events lack "price"' in capfd.readouterr().err)

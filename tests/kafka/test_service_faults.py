@@ -8,10 +8,11 @@ import time
 import pytest
 from confluent_kafka import TopicPartition
 
-from streamgrad.kafka.broker import LocalBroker, free_port
+from streamgrad.kafka.broker import LocalBroker
 from streamgrad.producers.simulators import SIMULATORS
 from testbed.join_traffic import JoinRig
 from testbed.pipeline import COMMAND, Pipeline, wait_for
+from tests.support.ports import free_ports
 from tests.support.prometheus import dashboards, get, running_prometheus, scraped
 from tests.support.serving import Server
 
@@ -49,7 +50,7 @@ def labels_of(pipeline, field):
 def test_careless_outcomes_stop_nothing(pipeline):
     with_loop(pipeline, "search").edit("[kafka]", '[kafka]\n"socket.timeout.ms" = 60000')
     pipeline.edit("window_s = 1.0", "window_s = 3.0")
-    run = pipeline.start("run", f"--metrics-port={(port := free_port())}")
+    run = pipeline.start("run", f"--metrics-port={(port := free_ports())}")
     first, second = ready_server(pipeline), ready_server(pipeline)
     page = {"candidates": [{"phone": 1}, {"phone": 2}]}
     for number in range(8):
@@ -116,7 +117,7 @@ def test_retention_suits_the_window_and_what_it_takes_is_counted(pipeline):
     ]
     for answer in rig.cluster.admin.delete_records([TopicPartition(*gone, 8)]).values():
         answer.result()
-    join = pipeline.start("join", f"--metrics-port={(port := free_port())}")
+    join = pipeline.start("join", f"--metrics-port={(port := free_ports())}")
     wait_for(lambda: scraped(port, "join_decisions_total", "result").get("lost") == 7)
     join.kill()
 
@@ -175,7 +176,7 @@ def test_without_its_broker_the_loop_pages_and_after_a_wipe_run_says_why(tmp_pat
             COMMAND,
             "run",
             f"--config={pipeline.config_path}",
-            f"--metrics-port={(port := free_port())}",
+            f"--metrics-port={(port := free_ports())}",
         ]
         pipeline.services.append(
             run := subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
