@@ -10,6 +10,7 @@ import numpy as np
 from streamgrad.events.cells import FLOAT, INTEGER, NUMERAL, TIME, Cells
 from streamgrad.events.request import FieldRequest
 from streamgrad.events.stream import EventSlice, EventStream
+from streamgrad.jit import Array
 
 MAX_KEPT = 100
 
@@ -28,12 +29,17 @@ def split_kept(
 ) -> tuple[Cells, list[list[Any]]]:
     """The cells of the model's `own` fields, and a column of values for each kept one."""
     fields = list(dict.fromkeys([*own, *kept]))
-    used, bounds = cells.cells[: cells.bounds[-1]], cells.bounds
+    used = cells.cells[: cells.bounds[-1]]
     columns = [_values(cells, np.flatnonzero(used["field"] == fields.index(n))) for n in kept]
     if len(fields) > len(own):
-        counts = np.append(0, np.cumsum(is_own := used["field"] < len(own)))
-        cells = cells._replace(cells=np.compress(is_own, used), bounds=counts[bounds])
+        cells = only_cells(cells, used["field"] < len(own))
     return cells, columns
+
+
+def only_cells(cells: Cells, is_kept: Array) -> Cells:
+    """The same events, without their other cells."""
+    counts = np.append(0, np.cumsum(is_kept))
+    return cells._replace(cells=np.compress(is_kept, cells.cells), bounds=counts[cells.bounds])
 
 
 def _values(cells: Cells, places: Any) -> list[Any]:

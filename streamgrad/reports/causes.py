@@ -54,9 +54,8 @@ def find_causes(
     rises = [rise, *(_Rise(costs, weights, turn) for turn in turns[1:])]
     for name, column in columns.items():
         segments = column.segments(slice(first))
-        if changes := [
-            _change(name, column, segments, turn, rise) for turn in turns if _grown(segments, turn)
-        ]:
+        gains = [(turn, grown) for turn in turns if (grown := _grown(segments, turn))]
+        if changes := [_change(name, column, segments, *gain, rise) for gain in gains]:
             found.append(max(changes, key=lambda cause: cause.clarity))
         else:
             dearer = (cause for each in rises for cause in _dearer(name, segments, each))
@@ -117,8 +116,9 @@ def _grown(segments: Segments, split: int) -> list[int]:
     return [at for at in order if gains[at] > gains.max() / 4]
 
 
-def _change(name: str, column: Column, segments: Segments, split: int, rise: _Rise) -> Cause:
-    grown = _grown(segments, split)
+def _change(
+    name: str, column: Column, segments: Segments, split: int, grown: list[int], rise: _Rise
+) -> Cause:
     value = segments.names[grown[0]]
     is_first, is_grown = segments.numbers == grown[0], np.isin(segments.numbers, grown) * 1
     split = step_up(is_grown) or split

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from streamgrad.config import Config, Features
 from streamgrad.errors import ConfigError, DataError
 from streamgrad.events.cells import Cells
+from streamgrad.events.kept import only_cells
 from streamgrad.events.reasons import OK
 from streamgrad.events.spool import Spool, select
 from streamgrad.events.stream import EventSlice, EventStream
@@ -230,8 +231,8 @@ def _renumbered(cells: Cells, fields: Sequence[str], wanted: Sequence[str]) -> C
         return cells
     places = {name: number for number, name in enumerate(wanted)}
     numbers = np.array([places.get(name, -1) for name in fields], np.int16)[cells.cells["field"]]
-    cells.cells["field"], counts = numbers, np.append(0, np.cumsum(numbers >= 0))
-    return cells._replace(cells=cells.cells[numbers >= 0], bounds=counts[cells.bounds])
+    cells.cells["field"] = numbers
+    return only_cells(cells, numbers >= 0)
 
 
 def _or_fault(fit: Callable[..., Fit], *arguments: Any) -> Fit | DataError:
